@@ -1,0 +1,59 @@
+export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
+
+# Where `make run` keeps its state, and extra flags for the server that it starts.
+RUN_DIR ?= .run
+RUN_ARGS ?=
+# Extra flags for `go test`, and for the benchmarks.
+TEST_ARGS ?=
+BENCH_ARGS ?=
+
+# Leaving out debug information makes linking much faster.
+LDFLAGS ?= -s -w
+
+.PHONY: build run test test-unit test-e2e bench generate verify verify-format verify-vet verify-lint verify-modules verify-generated
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	go run ./hack/install bin/kubectl
+
+# `go run` would not pass SIGTERM on.
+run: build
+	go build -ldflags '$(LDFLAGS)' -o .cache/run ./hack/run
+	@exec .cache/run -dir "$(RUN_DIR)" -- $(RUN_ARGS)
+
+test: test-unit test-e2e
+
+test-unit:
+	go test $(TEST_ARGS) $$(go list ./... | grep -v "^$$(go list -m)/test/")
+
+# One package at a time: each starts a cluster.
+test-e2e: build
+	go test -p 1 -count=1 -timeout 30m $(TEST_ARGS) ./test/...
+
+bench: build
+	go run ./test/bench $(BENCH_ARGS)
+
+generate:
+	@set -e; for script in hack/update-*.sh; do echo "$$script"; "$$script"; done
+
+verify: verify-format verify-modules verify-generated verify-vet verify-lint
+
+verify-format:
+	@set -e; files=$$(gofmt -l cmd hack internal pkg test); \
+	test -z "$$files" || { echo "Run gofmt -w on:" $$files; exit 1; }
+
+verify-modules:
+	go mod tidy -diff
+
+verify-generated:
+	hack/verify-generated.sh
+
+verify-vet:
+	go vet ./...
+
+verify-lint:
+	go run ./hack/install .cache/golangci-lint
+	.cache/golangci-lint run
+
+-include hack/make/*.mk

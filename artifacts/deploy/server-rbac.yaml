@@ -1,0 +1,136 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tenantry
+  namespace: tenantry-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenantry:server
+rules:
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch, create, update, patch, delete]
+- apiGroups: [""]
+  resources: [resourcequotas/status]
+  verbs: [get, update, patch]
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [list, watch]
+- apiGroups: ["", events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterrolebindings]
+  verbs: [list, watch]
+# The server hands out roles whose rights it does not hold itself.
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterroles]
+  verbs: [bind]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles]
+  verbs: [bind, escalate]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
+  resourceNames: [v1alpha1.tenancy.tenantry.dev]
+  verbs: [get, list, watch, update, patch]
+# It registers its own webhooks and admission policies.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings]
+  verbs: [get, list, watch, create, update, patch, delete]
+# Like any API server, it obeys the cluster's admission and flow control settings.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations, mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+  verbs: [get, list, watch]
+- apiGroups: [flowcontrol.apiserver.k8s.io]
+  resources: [flowschemas, prioritylevelconfigurations]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tenantry:server
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "tenantry:server"}
+subjects:
+- {kind: ServiceAccount, name: tenantry, namespace: tenantry-system}
+---
+# The kinds that the server may keep in workspaces. To add one, create a
+# ClusterRole with this label.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenantry:managed-kinds
+aggregationRule:
+  clusterRoleSelectors:
+  - matchLabels:
+      tenancy.tenantry.dev/aggregate-to-server: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenantry:managed-kinds:default
+  labels:
+    tenancy.tenantry.dev/aggregate-to-server: "true"
+rules:
+- apiGroups: [""]
+  resources: [serviceaccounts, configmaps, secrets, limitranges, resourcequotas, persistentvolumeclaims]
+  verbs: [get, list, watch, create, update, patch, delete]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [get, list, watch, create, update, patch, delete]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles, rolebindings]
+  verbs: [get, list, watch, create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tenantry:managed-kinds
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "tenantry:managed-kinds"}
+subjects:
+- {kind: ServiceAccount, name: tenantry, namespace: tenantry-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenantry:server
+  namespace: tenantry-system
+rules:
+# A create cannot be limited by name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [tenantry]
+  verbs: [get, list, watch, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenantry:server
+  namespace: tenantry-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "tenantry:server"}
+subjects:
+- {kind: ServiceAccount, name: tenantry, namespace: tenantry-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tenantry:auth-delegator
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}
+subjects:
+- {kind: ServiceAccount, name: tenantry, namespace: tenantry-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenantry:authentication-reader
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "extension-apiserver-authentication-reader"}
+subjects:
+- {kind: ServiceAccount, name: tenantry, namespace: tenantry-system}
