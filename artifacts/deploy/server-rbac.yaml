@@ -27,7 +27,7 @@ rules:
 # The server hands out roles whose rights it does not hold itself.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [clusterroles]
-  verbs: [bind]
+  verbs: [get, bind]
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [roles]
   verbs: [bind, escalate]

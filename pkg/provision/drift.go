@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
@@ -43,6 +44,15 @@ func body(obj metav1.Object) map[string]any {
 	return content
 }
 
+// canonicalBody spells the values of a built-in kind as the cluster does, such as "1" for "1000m".
+func canonicalBody(wanted *unstructured.Unstructured) map[string]any {
+	typed, err := scheme.Scheme.New(wanted.GroupVersionKind())
+	if err != nil || runtime.DefaultUnstructuredConverter.FromUnstructured(wanted.Object, typed) != nil {
+		return body(wanted)
+	}
+	return body(typed.(metav1.Object))
+}
+
 func (k *kind) settle(live metav1.Object, bodyDigest string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -68,7 +78,7 @@ func (k *kind) inSync(wanted *unstructured.Unstructured, live metav1.Object) boo
 	bodyDigest := digest(liveBody)
 	right := settled.body == bodyDigest
 	if settled.digest != digestOf(live) {
-		right = containsFields(liveBody, body(wanted))
+		right = containsFields(liveBody, body(wanted)) || containsFields(liveBody, canonicalBody(wanted))
 	}
 	if right {
 		k.settle(live, bodyDigest)
