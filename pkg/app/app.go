@@ -24,7 +24,9 @@ type Options struct {
 
 // NewOptions returns the defaults.
 func NewOptions() *Options {
-	return &Options{server: apiserver.NewOptions()}
+	return &Options{server: apiserver.NewOptions(), features: []feature{
+		&recoveryFeature{}, &guardrailsFeature{}, &quotaFeature{}, &identityFeature{}, &placementFeature{}, &metricsFeature{},
+	}}
 }
 
 // AddFlags registers a flag for each option.

@@ -16,20 +16,60 @@ import (
 func ForKind(kind schema.GroupVersionKind) interface{} {
 	switch kind {
 	// Group=tenancy.tenantry.dev, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithKind("AWSPrincipal"):
+		return &tenancyv1alpha1.AWSPrincipalApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Classes"):
+		return &tenancyv1alpha1.ClassesApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ClusterStatus"):
+		return &tenancyv1alpha1.ClusterStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("CommonStatus"):
 		return &tenancyv1alpha1.CommonStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Contents"):
 		return &tenancyv1alpha1.ContentsApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Cordon"):
 		return &tenancyv1alpha1.CordonApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("IdentityMapping"):
+		return &tenancyv1alpha1.IdentityMappingApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("IdentityMappingSpec"):
+		return &tenancyv1alpha1.IdentityMappingSpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("IdentityMappingStatus"):
+		return &tenancyv1alpha1.IdentityMappingStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Keystone"):
+		return &tenancyv1alpha1.KeystoneApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("KeystoneStatus"):
+		return &tenancyv1alpha1.KeystoneStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("KeystoneUser"):
+		return &tenancyv1alpha1.KeystoneUserApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Member"):
 		return &tenancyv1alpha1.MemberApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("MemberCluster"):
+		return &tenancyv1alpha1.MemberClusterApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("MemberClusterSpec"):
+		return &tenancyv1alpha1.MemberClusterSpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("MemberClusterStatus"):
+		return &tenancyv1alpha1.MemberClusterStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("NamespaceMetadata"):
 		return &tenancyv1alpha1.NamespaceMetadataApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Override"):
+		return &tenancyv1alpha1.OverrideApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Parameter"):
 		return &tenancyv1alpha1.ParameterApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PermissionSet"):
+		return &tenancyv1alpha1.PermissionSetApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Placement"):
+		return &tenancyv1alpha1.PlacementApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PlacementQuota"):
+		return &tenancyv1alpha1.PlacementQuotaApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Policy"):
 		return &tenancyv1alpha1.PolicyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("QuotaStatus"):
+		return &tenancyv1alpha1.QuotaStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ScopeRequirement"):
+		return &tenancyv1alpha1.ScopeRequirementApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ScopeSelector"):
+		return &tenancyv1alpha1.ScopeSelectorApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("SecretKeyReference"):
+		return &tenancyv1alpha1.SecretKeyReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Subject"):
 		return &tenancyv1alpha1.SubjectApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("TemplateReference"):
@@ -38,14 +78,20 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &tenancyv1alpha1.TemplateRoleApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Tenant"):
 		return &tenancyv1alpha1.TenantApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("TenantQuota"):
+		return &tenancyv1alpha1.TenantQuotaApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("TenantSpec"):
 		return &tenancyv1alpha1.TenantSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("TenantStatus"):
 		return &tenancyv1alpha1.TenantStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("TenantTemplates"):
 		return &tenancyv1alpha1.TenantTemplatesApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Toleration"):
+		return &tenancyv1alpha1.TolerationApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Workspace"):
 		return &tenancyv1alpha1.WorkspaceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("WorkspaceQuota"):
+		return &tenancyv1alpha1.WorkspaceQuotaApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("WorkspaceSpec"):
 		return &tenancyv1alpha1.WorkspaceSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("WorkspaceStatus"):

@@ -50,3 +50,14 @@ type NamespaceMetadata struct {
 	// +optional
 	Annotations map[string]string `json:"annotations,omitempty"`
 }
+
+// SecretKeyReference names a key of a Secret in the server's namespace.
+type SecretKeyReference struct {
+	// name is the name of the Secret.
+	// +required
+	Name string `json:"name"`
+
+	// key is the key in the Secret's data.
+	// +required
+	Key string `json:"key"`
+}

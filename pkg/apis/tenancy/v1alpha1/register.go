@@ -29,6 +29,8 @@ func addKnownTypes(scheme *runtime.Scheme) error {
 		&Tenant{}, &TenantList{},
 		&Workspace{}, &WorkspaceList{},
 		&WorkspaceTemplate{}, &WorkspaceTemplateList{},
+		&IdentityMapping{}, &IdentityMappingList{},
+		&MemberCluster{}, &MemberClusterList{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil

@@ -77,6 +77,14 @@ type TenantSpec struct {
 	// +optional
 	Cordon *Cordon `json:"cordon,omitempty"`
 
+	// quotas are totals over all of the tenant's workspaces.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +patchStrategy=merge
+	// +patchMergeKey=name
+	Quotas []TenantQuota `json:"quotas,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
+
 	Contents `json:",inline"`
 
 	// templates says which WorkspaceTemplates the tenant's workspaces must and may use.
@@ -86,6 +94,15 @@ type TenantSpec struct {
 	// policy holds the guardrails of the tenant's namespaces. The defaults are safe.
 	// +optional
 	Policy Policy `json:"policy,omitzero"`
+
+	// allowedClusters names the MemberClusters on which the tenant's workspaces may be placed. The default is none.
+	// +optional
+	// +listType=set
+	AllowedClusters []string `json:"allowedClusters,omitempty"`
+
+	// keystone ties the tenant to an OpenStack project and its users.
+	// +optional
+	Keystone *Keystone `json:"keystone,omitempty"`
 }
 
 // Cordon freezes a tenant.
@@ -138,4 +155,16 @@ type TenantStatus struct {
 	// +optional
 	// +listType=atomic
 	Offboarding []Subject `json:"offboarding,omitempty"`
+
+	// quotas show each total, and how much of it is used.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +patchStrategy=merge
+	// +patchMergeKey=name
+	Quotas []QuotaStatus `json:"quotas,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
+
+	// keystone shows the tenant's project and users.
+	// +optional
+	Keystone *KeystoneStatus `json:"keystone,omitempty"`
 }

@@ -91,6 +91,14 @@ type WorkspaceSpec struct {
 	// +optional
 	NamespaceMetadata *NamespaceMetadata `json:"namespaceMetadata,omitempty"`
 
+	// quotas cap the workspace within its tenant's totals, or reserve a part of them. Only an owner changes them.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +patchStrategy=merge
+	// +patchMergeKey=name
+	Quotas []WorkspaceQuota `json:"quotas,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
+
 	// expires is when the workspace is deleted, under its deletionPolicy. A time in the past is refused.
 	// +optional
 	Expires *metav1.Time `json:"expires,omitempty"`
@@ -104,6 +112,10 @@ type WorkspaceSpec struct {
 	// adopt takes over an existing namespace of this name. Only a platform admin changes it.
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
+
+	// placement also puts the workspace on member clusters. Only an owner changes it.
+	// +optional
+	Placement *Placement `json:"placement,omitempty"`
 }
 
 // TemplateReference chooses a WorkspaceTemplate.
@@ -148,4 +160,20 @@ type WorkspaceStatus struct {
 	// Members that expire at or before it hold no role.
 	// +optional
 	ExpiredThrough *metav1.Time `json:"expiredThrough,omitempty"`
+
+	// quotas show what the workspace uses of each of its tenant's quotas.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +patchStrategy=merge
+	// +patchMergeKey=name
+	Quotas []QuotaStatus `json:"quotas,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
+
+	// clusters has a row for each member cluster that holds or should hold the workspace.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +patchStrategy=merge
+	// +patchMergeKey=name
+	Clusters []ClusterStatus `json:"clusters,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
 }

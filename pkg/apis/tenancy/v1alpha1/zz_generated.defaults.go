@@ -13,11 +13,30 @@ import (
 // Public to allow building arbitrary schemes.
 // All generated defaulters are covering - they call all nested defaulters.
 func RegisterDefaults(scheme *runtime.Scheme) error {
+	scheme.AddTypeDefaultingFunc(&IdentityMapping{}, func(obj interface{}) { SetObjectDefaults_IdentityMapping(obj.(*IdentityMapping)) })
+	scheme.AddTypeDefaultingFunc(&IdentityMappingList{}, func(obj interface{}) { SetObjectDefaults_IdentityMappingList(obj.(*IdentityMappingList)) })
 	scheme.AddTypeDefaultingFunc(&Tenant{}, func(obj interface{}) { SetObjectDefaults_Tenant(obj.(*Tenant)) })
 	scheme.AddTypeDefaultingFunc(&TenantList{}, func(obj interface{}) { SetObjectDefaults_TenantList(obj.(*TenantList)) })
 	scheme.AddTypeDefaultingFunc(&WorkspaceTemplate{}, func(obj interface{}) { SetObjectDefaults_WorkspaceTemplate(obj.(*WorkspaceTemplate)) })
 	scheme.AddTypeDefaultingFunc(&WorkspaceTemplateList{}, func(obj interface{}) { SetObjectDefaults_WorkspaceTemplateList(obj.(*WorkspaceTemplateList)) })
 	return nil
+}
+
+func SetObjectDefaults_IdentityMapping(in *IdentityMapping) {
+	if in.Spec.AWS != nil {
+		if in.Spec.AWS.SSO != nil {
+			if in.Spec.AWS.SSO.Partition == "" {
+				in.Spec.AWS.SSO.Partition = "aws"
+			}
+		}
+	}
+}
+
+func SetObjectDefaults_IdentityMappingList(in *IdentityMappingList) {
+	for i := range in.Items {
+		a := &in.Items[i]
+		SetObjectDefaults_IdentityMapping(a)
+	}
 }
 
 func SetObjectDefaults_Tenant(in *Tenant) {
@@ -30,6 +49,11 @@ func SetObjectDefaults_Tenant(in *Tenant) {
 	}
 	if in.Spec.Policy.NetworkIsolation == "" {
 		in.Spec.Policy.NetworkIsolation = "Tenant"
+	}
+	if in.Spec.Keystone != nil {
+		if in.Spec.Keystone.Domain == "" {
+			in.Spec.Keystone.Domain = "Default"
+		}
 	}
 }
 

@@ -6,6 +6,21 @@
 package v1alpha1
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in AWSPrincipal) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.AWSPrincipal"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Classes) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.Classes"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ClusterStatus) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.ClusterStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in CommonStatus) OpenAPIModelName() string {
 	return "dev.tenantry.tenancy.v1alpha1.CommonStatus"
 }
@@ -21,8 +36,63 @@ func (in Cordon) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in IdentityMapping) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.IdentityMapping"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in IdentityMappingList) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.IdentityMappingList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in IdentityMappingSpec) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.IdentityMappingSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in IdentityMappingStatus) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.IdentityMappingStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Keystone) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.Keystone"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in KeystoneStatus) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.KeystoneStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in KeystoneUser) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.KeystoneUser"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Member) OpenAPIModelName() string {
 	return "dev.tenantry.tenancy.v1alpha1.Member"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in MemberCluster) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.MemberCluster"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in MemberClusterList) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.MemberClusterList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in MemberClusterSpec) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.MemberClusterSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in MemberClusterStatus) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.MemberClusterStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -31,13 +101,53 @@ func (in NamespaceMetadata) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Override) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.Override"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Parameter) OpenAPIModelName() string {
 	return "dev.tenantry.tenancy.v1alpha1.Parameter"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PermissionSet) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.PermissionSet"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Placement) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.Placement"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PlacementQuota) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.PlacementQuota"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Policy) OpenAPIModelName() string {
 	return "dev.tenantry.tenancy.v1alpha1.Policy"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in QuotaStatus) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.QuotaStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ScopeRequirement) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.ScopeRequirement"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ScopeSelector) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.ScopeSelector"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SecretKeyReference) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.SecretKeyReference"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -66,6 +176,11 @@ func (in TenantList) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in TenantQuota) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.TenantQuota"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in TenantSpec) OpenAPIModelName() string {
 	return "dev.tenantry.tenancy.v1alpha1.TenantSpec"
 }
@@ -81,6 +196,11 @@ func (in TenantTemplates) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Toleration) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.Toleration"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Workspace) OpenAPIModelName() string {
 	return "dev.tenantry.tenancy.v1alpha1.Workspace"
 }
@@ -88,6 +208,11 @@ func (in Workspace) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in WorkspaceList) OpenAPIModelName() string {
 	return "dev.tenantry.tenancy.v1alpha1.WorkspaceList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in WorkspaceQuota) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.WorkspaceQuota"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -37,6 +37,10 @@ func (f *genericInformer) Lister() cache.GenericLister {
 func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource) (GenericInformer, error) {
 	switch resource {
 	// Group=tenancy.tenantry.dev, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithResource("identitymappings"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Tenancy().V1alpha1().IdentityMappings().Informer()}, nil
+	case v1alpha1.SchemeGroupVersion.WithResource("memberclusters"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Tenancy().V1alpha1().MemberClusters().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("tenants"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Tenancy().V1alpha1().Tenants().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("workspaces"):

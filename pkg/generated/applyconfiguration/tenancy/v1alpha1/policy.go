@@ -4,6 +4,7 @@ package v1alpha1
 
 import (
 	tenancyv1alpha1 "github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	v1 "k8s.io/api/core/v1"
 )
 
 // PolicyApplyConfiguration represents a declarative configuration of the Policy type for use
@@ -18,6 +19,29 @@ type PolicyApplyConfiguration struct {
 	// allowedNamespaceMetadata lists the label and annotation keys that a workspace may set on its namespace.
 	// The default is none.
 	AllowedNamespaceMetadata []string `json:"allowedNamespaceMetadata,omitempty"`
+	// nodeSelector is added to each pod, and a pod without it is refused.
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+	// tolerations are added to pods, and are the only ones that pods may bring beyond Kubernetes' own.
+	Tolerations []TolerationApplyConfiguration `json:"tolerations,omitempty"`
+	// allowedRegistries lists the registries, or paths in them, that images may come from. The default is any.
+	AllowedRegistries *[]string `json:"allowedRegistries,omitempty"`
+	// imagePullPolicy is the one that every container must have. The default is any.
+	ImagePullPolicy *v1.PullPolicy `json:"imagePullPolicy,omitempty"`
+	// allowedServiceTypes lists the types that Services may have. The default is all but NodePort.
+	AllowedServiceTypes *[]v1.ServiceType `json:"allowedServiceTypes,omitempty"`
+	// allowedExternalIPs lists the CIDRs that a Service's externalIPs may come from. The default is none.
+	AllowedExternalIPs []string `json:"allowedExternalIPs,omitempty"`
+	// allowedHosts lists the hosts that Ingresses and Gateway API routes may claim, such as "*.acme.example.com".
+	// "*" is any host. The default is none.
+	AllowedHosts []string `json:"allowedHosts,omitempty"`
+	// storageClasses limits the StorageClasses that may be used, and sets a default.
+	StorageClasses *ClassesApplyConfiguration `json:"storageClasses,omitempty"`
+	// ingressClasses limits the IngressClasses that may be used, and sets a default.
+	IngressClasses *ClassesApplyConfiguration `json:"ingressClasses,omitempty"`
+	// priorityClasses limits the PriorityClasses that may be used, and sets a default.
+	PriorityClasses *ClassesApplyConfiguration `json:"priorityClasses,omitempty"`
+	// runtimeClasses limits the RuntimeClasses that may be used, and sets a default.
+	RuntimeClasses *ClassesApplyConfiguration `json:"runtimeClasses,omitempty"`
 }
 
 // PolicyApplyConfiguration constructs a declarative configuration of the Policy type for use with
@@ -49,5 +73,108 @@ func (b *PolicyApplyConfiguration) WithAllowedNamespaceMetadata(values ...string
 	for i := range values {
 		b.AllowedNamespaceMetadata = append(b.AllowedNamespaceMetadata, values[i])
 	}
+	return b
+}
+
+// WithNodeSelector puts the entries into the NodeSelector field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the NodeSelector field,
+// overwriting an existing map entries in NodeSelector field with the same key.
+func (b *PolicyApplyConfiguration) WithNodeSelector(entries map[string]string) *PolicyApplyConfiguration {
+	if b.NodeSelector == nil && len(entries) > 0 {
+		b.NodeSelector = make(map[string]string, len(entries))
+	}
+	for k, v := range entries {
+		b.NodeSelector[k] = v
+	}
+	return b
+}
+
+// WithTolerations adds the given value to the Tolerations field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Tolerations field.
+func (b *PolicyApplyConfiguration) WithTolerations(values ...*TolerationApplyConfiguration) *PolicyApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithTolerations")
+		}
+		b.Tolerations = append(b.Tolerations, *values[i])
+	}
+	return b
+}
+
+// WithAllowedRegistries sets the AllowedRegistries field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the AllowedRegistries field is set to the value of the last call.
+func (b *PolicyApplyConfiguration) WithAllowedRegistries(value []string) *PolicyApplyConfiguration {
+	b.AllowedRegistries = &value
+	return b
+}
+
+// WithImagePullPolicy sets the ImagePullPolicy field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ImagePullPolicy field is set to the value of the last call.
+func (b *PolicyApplyConfiguration) WithImagePullPolicy(value v1.PullPolicy) *PolicyApplyConfiguration {
+	b.ImagePullPolicy = &value
+	return b
+}
+
+// WithAllowedServiceTypes sets the AllowedServiceTypes field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the AllowedServiceTypes field is set to the value of the last call.
+func (b *PolicyApplyConfiguration) WithAllowedServiceTypes(value []v1.ServiceType) *PolicyApplyConfiguration {
+	b.AllowedServiceTypes = &value
+	return b
+}
+
+// WithAllowedExternalIPs adds the given value to the AllowedExternalIPs field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the AllowedExternalIPs field.
+func (b *PolicyApplyConfiguration) WithAllowedExternalIPs(values ...string) *PolicyApplyConfiguration {
+	for i := range values {
+		b.AllowedExternalIPs = append(b.AllowedExternalIPs, values[i])
+	}
+	return b
+}
+
+// WithAllowedHosts adds the given value to the AllowedHosts field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the AllowedHosts field.
+func (b *PolicyApplyConfiguration) WithAllowedHosts(values ...string) *PolicyApplyConfiguration {
+	for i := range values {
+		b.AllowedHosts = append(b.AllowedHosts, values[i])
+	}
+	return b
+}
+
+// WithStorageClasses sets the StorageClasses field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the StorageClasses field is set to the value of the last call.
+func (b *PolicyApplyConfiguration) WithStorageClasses(value *ClassesApplyConfiguration) *PolicyApplyConfiguration {
+	b.StorageClasses = value
+	return b
+}
+
+// WithIngressClasses sets the IngressClasses field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the IngressClasses field is set to the value of the last call.
+func (b *PolicyApplyConfiguration) WithIngressClasses(value *ClassesApplyConfiguration) *PolicyApplyConfiguration {
+	b.IngressClasses = value
+	return b
+}
+
+// WithPriorityClasses sets the PriorityClasses field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the PriorityClasses field is set to the value of the last call.
+func (b *PolicyApplyConfiguration) WithPriorityClasses(value *ClassesApplyConfiguration) *PolicyApplyConfiguration {
+	b.PriorityClasses = value
+	return b
+}
+
+// WithRuntimeClasses sets the RuntimeClasses field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RuntimeClasses field is set to the value of the last call.
+func (b *PolicyApplyConfiguration) WithRuntimeClasses(value *ClassesApplyConfiguration) *PolicyApplyConfiguration {
+	b.RuntimeClasses = value
 	return b
 }

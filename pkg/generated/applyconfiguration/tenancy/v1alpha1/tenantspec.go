@@ -24,12 +24,18 @@ type TenantSpecApplyConfiguration struct {
 	// Names under another tenant's prefix are still refused.
 	AllowAnyWorkspaceName *bool `json:"allowAnyWorkspaceName,omitempty"`
 	// cordon, when present, freezes the tenant: no new workspaces, and no writes by its people in its namespaces.
-	Cordon                     *CordonApplyConfiguration `json:"cordon,omitempty"`
+	Cordon *CordonApplyConfiguration `json:"cordon,omitempty"`
+	// quotas are totals over all of the tenant's workspaces.
+	Quotas                     []TenantQuotaApplyConfiguration `json:"quotas,omitempty"`
 	ContentsApplyConfiguration `json:""`
 	// templates says which WorkspaceTemplates the tenant's workspaces must and may use.
 	Templates *TenantTemplatesApplyConfiguration `json:"templates,omitempty"`
 	// policy holds the guardrails of the tenant's namespaces. The defaults are safe.
 	Policy *PolicyApplyConfiguration `json:"policy,omitempty"`
+	// allowedClusters names the MemberClusters on which the tenant's workspaces may be placed. The default is none.
+	AllowedClusters []string `json:"allowedClusters,omitempty"`
+	// keystone ties the tenant to an OpenStack project and its users.
+	Keystone *KeystoneApplyConfiguration `json:"keystone,omitempty"`
 }
 
 // TenantSpecApplyConfiguration constructs a declarative configuration of the TenantSpec type for use with
@@ -91,6 +97,19 @@ func (b *TenantSpecApplyConfiguration) WithCordon(value *CordonApplyConfiguratio
 	return b
 }
 
+// WithQuotas adds the given value to the Quotas field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Quotas field.
+func (b *TenantSpecApplyConfiguration) WithQuotas(values ...*TenantQuotaApplyConfiguration) *TenantSpecApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithQuotas")
+		}
+		b.Quotas = append(b.Quotas, *values[i])
+	}
+	return b
+}
+
 // WithNamespaceMetadata sets the NamespaceMetadata field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the NamespaceMetadata field is set to the value of the last call.
@@ -132,5 +151,23 @@ func (b *TenantSpecApplyConfiguration) WithTemplates(value *TenantTemplatesApply
 // If called multiple times, the Policy field is set to the value of the last call.
 func (b *TenantSpecApplyConfiguration) WithPolicy(value *PolicyApplyConfiguration) *TenantSpecApplyConfiguration {
 	b.Policy = value
+	return b
+}
+
+// WithAllowedClusters adds the given value to the AllowedClusters field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the AllowedClusters field.
+func (b *TenantSpecApplyConfiguration) WithAllowedClusters(values ...string) *TenantSpecApplyConfiguration {
+	for i := range values {
+		b.AllowedClusters = append(b.AllowedClusters, values[i])
+	}
+	return b
+}
+
+// WithKeystone sets the Keystone field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Keystone field is set to the value of the last call.
+func (b *TenantSpecApplyConfiguration) WithKeystone(value *KeystoneApplyConfiguration) *TenantSpecApplyConfiguration {
+	b.Keystone = value
 	return b
 }

@@ -27,6 +27,10 @@ type TenantStatusApplyConfiguration struct {
 	// offboarding lists subjects that left the tenant and are still being removed from its workspaces.
 	// They already hold no role there.
 	Offboarding []SubjectApplyConfiguration `json:"offboarding,omitempty"`
+	// quotas show each total, and how much of it is used.
+	Quotas []QuotaStatusApplyConfiguration `json:"quotas,omitempty"`
+	// keystone shows the tenant's project and users.
+	Keystone *KeystoneStatusApplyConfiguration `json:"keystone,omitempty"`
 }
 
 // TenantStatusApplyConfiguration constructs a declarative configuration of the TenantStatus type for use with
@@ -106,5 +110,26 @@ func (b *TenantStatusApplyConfiguration) WithOffboarding(values ...*SubjectApply
 		}
 		b.Offboarding = append(b.Offboarding, *values[i])
 	}
+	return b
+}
+
+// WithQuotas adds the given value to the Quotas field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Quotas field.
+func (b *TenantStatusApplyConfiguration) WithQuotas(values ...*QuotaStatusApplyConfiguration) *TenantStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithQuotas")
+		}
+		b.Quotas = append(b.Quotas, *values[i])
+	}
+	return b
+}
+
+// WithKeystone sets the Keystone field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Keystone field is set to the value of the last call.
+func (b *TenantStatusApplyConfiguration) WithKeystone(value *KeystoneStatusApplyConfiguration) *TenantStatusApplyConfiguration {
+	b.Keystone = value
 	return b
 }

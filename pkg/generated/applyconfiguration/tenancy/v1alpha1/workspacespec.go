@@ -25,6 +25,8 @@ type WorkspaceSpecApplyConfiguration struct {
 	// namespaceMetadata holds labels and annotations for the namespace, with keys from the tenant's
 	// policy.allowedNamespaceMetadata.
 	NamespaceMetadata *NamespaceMetadataApplyConfiguration `json:"namespaceMetadata,omitempty"`
+	// quotas cap the workspace within its tenant's totals, or reserve a part of them. Only an owner changes them.
+	Quotas []WorkspaceQuotaApplyConfiguration `json:"quotas,omitempty"`
 	// expires is when the workspace is deleted, under its deletionPolicy. A time in the past is refused.
 	Expires *v1.Time `json:"expires,omitempty"`
 	// deletionPolicy says what deleting the workspace does. The default is Delete, or Retain for a namespace
@@ -33,6 +35,8 @@ type WorkspaceSpecApplyConfiguration struct {
 	DeletionPolicy *tenancyv1alpha1.DeletionPolicy `json:"deletionPolicy,omitempty"`
 	// adopt takes over an existing namespace of this name. Only a platform admin changes it.
 	Adopt *bool `json:"adopt,omitempty"`
+	// placement also puts the workspace on member clusters. Only an owner changes it.
+	Placement *PlacementApplyConfiguration `json:"placement,omitempty"`
 }
 
 // WorkspaceSpecApplyConfiguration constructs a declarative configuration of the WorkspaceSpec type for use with
@@ -91,6 +95,19 @@ func (b *WorkspaceSpecApplyConfiguration) WithNamespaceMetadata(value *Namespace
 	return b
 }
 
+// WithQuotas adds the given value to the Quotas field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Quotas field.
+func (b *WorkspaceSpecApplyConfiguration) WithQuotas(values ...*WorkspaceQuotaApplyConfiguration) *WorkspaceSpecApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithQuotas")
+		}
+		b.Quotas = append(b.Quotas, *values[i])
+	}
+	return b
+}
+
 // WithExpires sets the Expires field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Expires field is set to the value of the last call.
@@ -112,5 +129,13 @@ func (b *WorkspaceSpecApplyConfiguration) WithDeletionPolicy(value tenancyv1alph
 // If called multiple times, the Adopt field is set to the value of the last call.
 func (b *WorkspaceSpecApplyConfiguration) WithAdopt(value bool) *WorkspaceSpecApplyConfiguration {
 	b.Adopt = &value
+	return b
+}
+
+// WithPlacement sets the Placement field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Placement field is set to the value of the last call.
+func (b *WorkspaceSpecApplyConfiguration) WithPlacement(value *PlacementApplyConfiguration) *WorkspaceSpecApplyConfiguration {
+	b.Placement = value
 	return b
 }

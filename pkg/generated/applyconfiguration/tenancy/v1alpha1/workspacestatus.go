@@ -30,6 +30,10 @@ type WorkspaceStatusApplyConfiguration struct {
 	// expiredThrough is the latest expiry among the members that has passed.
 	// Members that expire at or before it hold no role.
 	ExpiredThrough *v1.Time `json:"expiredThrough,omitempty"`
+	// quotas show what the workspace uses of each of its tenant's quotas.
+	Quotas []QuotaStatusApplyConfiguration `json:"quotas,omitempty"`
+	// clusters has a row for each member cluster that holds or should hold the workspace.
+	Clusters []ClusterStatusApplyConfiguration `json:"clusters,omitempty"`
 }
 
 // WorkspaceStatusApplyConfiguration constructs a declarative configuration of the WorkspaceStatus type for use with
@@ -104,5 +108,31 @@ func (b *WorkspaceStatusApplyConfiguration) WithHandMadeBindings(value int32) *W
 // If called multiple times, the ExpiredThrough field is set to the value of the last call.
 func (b *WorkspaceStatusApplyConfiguration) WithExpiredThrough(value v1.Time) *WorkspaceStatusApplyConfiguration {
 	b.ExpiredThrough = &value
+	return b
+}
+
+// WithQuotas adds the given value to the Quotas field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Quotas field.
+func (b *WorkspaceStatusApplyConfiguration) WithQuotas(values ...*QuotaStatusApplyConfiguration) *WorkspaceStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithQuotas")
+		}
+		b.Quotas = append(b.Quotas, *values[i])
+	}
+	return b
+}
+
+// WithClusters adds the given value to the Clusters field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Clusters field.
+func (b *WorkspaceStatusApplyConfiguration) WithClusters(values ...*ClusterStatusApplyConfiguration) *WorkspaceStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithClusters")
+		}
+		b.Clusters = append(b.Clusters, *values[i])
+	}
 	return b
 }

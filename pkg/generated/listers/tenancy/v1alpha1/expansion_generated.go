@@ -2,6 +2,14 @@
 
 package v1alpha1
 
+// IdentityMappingListerExpansion allows custom methods to be added to
+// IdentityMappingLister.
+type IdentityMappingListerExpansion interface{}
+
+// MemberClusterListerExpansion allows custom methods to be added to
+// MemberClusterLister.
+type MemberClusterListerExpansion interface{}
+
 // TenantListerExpansion allows custom methods to be added to
 // TenantLister.
 type TenantListerExpansion interface{}

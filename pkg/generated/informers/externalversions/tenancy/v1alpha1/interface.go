@@ -8,6 +8,10 @@ import (
 
 // Interface provides access to all the informers in this group version.
 type Interface interface {
+	// IdentityMappings returns a IdentityMappingInformer.
+	IdentityMappings() TypedIdentityMappingInformer
+	// MemberClusters returns a MemberClusterInformer.
+	MemberClusters() TypedMemberClusterInformer
 	// Tenants returns a TenantInformer.
 	Tenants() TypedTenantInformer
 	// Workspaces returns a WorkspaceInformer.
@@ -25,6 +29,16 @@ type version struct {
 // New returns a new Interface.
 func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakListOptions internalinterfaces.TweakListOptionsFunc) Interface {
 	return &version{factory: f, namespace: namespace, tweakListOptions: tweakListOptions}
+}
+
+// IdentityMappings returns a TypedIdentityMappingInformer.
+func (v *version) IdentityMappings() TypedIdentityMappingInformer {
+	return &identityMappingInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// MemberClusters returns a TypedMemberClusterInformer.
+func (v *version) MemberClusters() TypedMemberClusterInformer {
+	return &memberClusterInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
 }
 
 // Tenants returns a TypedTenantInformer.

@@ -2,6 +2,10 @@
 
 package v1alpha1
 
+type IdentityMappingExpansion interface{}
+
+type MemberClusterExpansion interface{}
+
 type TenantExpansion interface{}
 
 type WorkspaceExpansion interface{}

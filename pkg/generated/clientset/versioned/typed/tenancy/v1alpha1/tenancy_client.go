@@ -12,6 +12,8 @@ import (
 
 type TenancyV1alpha1Interface interface {
 	RESTClient() rest.Interface
+	IdentityMappingsGetter
+	MemberClustersGetter
 	TenantsGetter
 	WorkspacesGetter
 	WorkspaceTemplatesGetter
@@ -20,6 +22,14 @@ type TenancyV1alpha1Interface interface {
 // TenancyV1alpha1Client is used to interact with features provided by the tenancy.tenantry.dev group.
 type TenancyV1alpha1Client struct {
 	restClient rest.Interface
+}
+
+func (c *TenancyV1alpha1Client) IdentityMappings() IdentityMappingInterface {
+	return newIdentityMappings(c)
+}
+
+func (c *TenancyV1alpha1Client) MemberClusters() MemberClusterInterface {
+	return newMemberClusters(c)
 }
 
 func (c *TenancyV1alpha1Client) Tenants() TenantInterface {

@@ -12,6 +12,14 @@ type FakeTenancyV1alpha1 struct {
 	*testing.Fake
 }
 
+func (c *FakeTenancyV1alpha1) IdentityMappings() v1alpha1.IdentityMappingInterface {
+	return newFakeIdentityMappings(c)
+}
+
+func (c *FakeTenancyV1alpha1) MemberClusters() v1alpha1.MemberClusterInterface {
+	return newFakeMemberClusters(c)
+}
+
 func (c *FakeTenancyV1alpha1) Tenants() v1alpha1.TenantInterface {
 	return newFakeTenants(c)
 }
