@@ -92,7 +92,7 @@ func decideTenant(request Request, old *v1alpha1.Tenant) Decision {
 		return refuse("an owner may change only spec.members and spec.displayName; ask a platform admin for the rest")
 	case !maps.Equal(changed.Labels, old.Labels):
 		return adminOnly("a tenant's labels")
-	case !slices.ContainsFunc(changed.Spec.Members, isOwner):
+	case !slices.ContainsFunc(changed.AllMembers(), isOwner):
 		return refuse("an owner cannot remove the last owner; add another first")
 	}
 	return decideCommon(old, changed, old.Spec.Members, changed.Spec.Members)
@@ -143,11 +143,24 @@ func decideWorkspaceChange(roles Roles, old, changed *v1alpha1.Workspace) Decisi
 		return adminOnly("spec.adopt")
 	case policyChanged && (was.DeletionPolicy == v1alpha1.DeletionRetain || is.DeletionPolicy == v1alpha1.DeletionRetain):
 		return adminOnly("spec.deletionPolicy to or from Retain")
+	case !apiequality.Semantic.DeepEqual(overrides(was), overrides(is)):
+		return adminOnly("spec.placement.overrides")
 	case roles.Has(v1alpha1.RoleOwner):
+	case !apiequality.Semantic.DeepEqual(was.Quotas, is.Quotas):
+		return refuse("only an owner of the tenant may change spec.quotas")
+	case !apiequality.Semantic.DeepEqual(was.Placement, is.Placement):
+		return refuse("only an owner of the tenant may change spec.placement")
 	case policyChanged && was.DeletionPolicy == v1alpha1.DeletionRefuse:
 		return refuse("only an owner of the tenant may lift spec.deletionPolicy Refuse")
 	}
 	return decideCommon(old, changed, Named(old), Named(changed))
+}
+
+func overrides(spec *v1alpha1.WorkspaceSpec) []v1alpha1.Override {
+	if spec.Placement == nil {
+		return nil
+	}
+	return spec.Placement.Overrides
 }
 
 // Named returns everyone whom a workspace names, whether or not the role is in force.

@@ -40,9 +40,9 @@ func Expiries(members []v1alpha1.Member, previous *metav1.Time, now time.Time) (
 // TenantGrants returns the tenant's members whose role is in force.
 func TenantGrants(tenant *v1alpha1.Tenant) []v1alpha1.Member {
 	if tenant.Status.ExpiredThrough == nil {
-		return tenant.Spec.Members
+		return tenant.AllMembers()
 	}
-	return slices.DeleteFunc(slices.Clone(tenant.Spec.Members), func(member v1alpha1.Member) bool {
+	return slices.DeleteFunc(slices.Clone(tenant.AllMembers()), func(member v1alpha1.Member) bool {
 		return expired(member, tenant.Status.ExpiredThrough)
 	})
 }
@@ -67,7 +67,7 @@ func Barred(tenant *v1alpha1.Tenant) sets.Set[v1alpha1.Subject] {
 
 // SameGrants reports whether two versions of a tenant are sure to grant the same, without reading their members.
 func SameGrants(a, b *v1alpha1.Tenant) bool {
-	return a.UID == b.UID && a.Generation == b.Generation &&
+	return a.UID == b.UID && a.Generation == b.Generation && slices.Equal(a.KeystoneMembers(), b.KeystoneMembers()) &&
 		a.Status.ExpiredThrough.Equal(b.Status.ExpiredThrough) && slices.Equal(a.Status.Offboarding, b.Status.Offboarding)
 }
 

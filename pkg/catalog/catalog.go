@@ -71,7 +71,7 @@ func New(db *store.DB) (*Catalog, error) {
 
 	c.WorkspacesOfTenant = c.Workspaces.AddIndex(func(w *v1alpha1.Workspace) []string { return []string{w.Spec.Tenant} })
 	c.TenantsNaming = c.Tenants.AddIndex(func(t *v1alpha1.Tenant) []string {
-		keys := subjectKeys(t.Spec.Members, v1alpha1.Subject.String)
+		keys := subjectKeys(t.AllMembers(), v1alpha1.Subject.String)
 		for _, subject := range t.Status.Offboarding {
 			keys = append(keys, subject.String())
 		}

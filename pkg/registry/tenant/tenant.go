@@ -77,11 +77,11 @@ func departed(w *write) []v1alpha1.Subject {
 		return nil
 	}
 	accounted := sets.New[v1alpha1.Subject]()
-	for _, member := range w.New.Spec.Members {
+	for _, member := range w.New.AllMembers() {
 		accounted.Insert(access.Canonical(member.Subject()))
 	}
 	var gone []v1alpha1.Subject
-	for _, member := range w.Old.Spec.Members {
+	for _, member := range w.Old.AllMembers() {
 		if subject := access.Canonical(member.Subject()); !accounted.Has(subject) {
 			accounted.Insert(subject)
 			gone = append(gone, subject)

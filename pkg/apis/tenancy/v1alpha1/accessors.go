@@ -5,6 +5,14 @@ import (
 	"slices"
 )
 
+// AllMembers returns spec.members and the tenant's Keystone users. The result must not be modified.
+func (in *Tenant) AllMembers() []Member {
+	if users := in.KeystoneMembers(); len(users) > 0 {
+		return slices.Concat(in.Spec.Members, users)
+	}
+	return in.Spec.Members
+}
+
 // RequiredTemplates returns the names of the templates that apply to each of the tenant's workspaces.
 func (in *Tenant) RequiredTemplates() []string {
 	if in.Spec.Templates == nil {

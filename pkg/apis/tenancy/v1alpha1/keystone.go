@@ -41,3 +41,6 @@ type KeystoneStatus struct {
 	// +optional
 	ProjectID string `json:"projectID,omitempty"`
 }
+
+// KeystoneMembers returns the roles of the users that Tenantry created in Keystone.
+func (in *Tenant) KeystoneMembers() []Member { return nil }
