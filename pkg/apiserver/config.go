@@ -92,6 +92,7 @@ func (o *Options) newGenericConfig(env *Environment) (*genericapiserver.Config, 
 	if err := o.Authentication.ApplyTo(&config.Authentication, config.SecureServing, config.OpenAPIConfig); err != nil {
 		return nil, fmt.Errorf("setting up authentication: %w", err)
 	}
+	awaitFrontProxyCA(&config.Authentication)
 	if err := o.Audit.ApplyTo(config); err != nil {
 		return nil, fmt.Errorf("setting up auditing: %w", err)
 	}

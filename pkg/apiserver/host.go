@@ -3,21 +3,29 @@ package apiserver
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
+	"sync"
+	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
 	"k8s.io/apiserver/pkg/authorization/path"
 	"k8s.io/apiserver/pkg/authorization/union"
+	genericapiserver "k8s.io/apiserver/pkg/server"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
+
+const frontProxyCATimeout = 5 * time.Second
 
 // loadHostConfig has no client-side rate limit: the cluster's priority and fairness does that job.
 func loadHostConfig(kubeconfig string) (*rest.Config, error) {
@@ -57,6 +65,24 @@ func servesMutatingAdmissionPolicies(host kubernetes.Interface) (bool, error) {
 	return slices.ContainsFunc(served.APIResources, func(resource metav1.APIResource) bool {
 		return resource.Name == "mutatingadmissionpolicies"
 	}), nil
+}
+
+// awaitFrontProxyCA holds back the first requests. The library reads the CA only once the server listens,
+// and until then would take every user that kube-apiserver passes on for anonymous.
+func awaitFrontProxyCA(info *genericapiserver.AuthenticationInfo) {
+	if info.RequestHeaderConfig == nil {
+		return
+	}
+	delegate, ca := info.Authenticator, info.RequestHeaderConfig.CAContentProvider
+	var once sync.Once
+	info.Authenticator = authenticator.RequestFunc(func(request *http.Request) (*authenticator.Response, bool, error) {
+		once.Do(func() {
+			// Without a CA in the end, the requests are refused as usual.
+			_ = wait.PollUntilContextTimeout(context.WithoutCancel(request.Context()), 10*time.Millisecond, frontProxyCATimeout, true,
+				func(context.Context) (bool, error) { return len(ca.CurrentCABundleContent()) > 0, nil })
+		})
+		return delegate.AuthenticateRequest(request)
+	})
 }
 
 // newAuthorizer stands in for the options' ApplyTo, whose client is fixed at 200 requests a second.
