@@ -1,19 +1,25 @@
 // Command run keeps a local cluster with Tenantry up until it is interrupted.
-// Arguments after "--" are flags for the server.
+// Arguments after "--" are flags for the server. MEMBERS in the environment asks for that many member clusters.
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 
 	"github.com/tenantry/tenantry/internal/localcluster"
 )
+
+// maxMembers catches a slip of the finger: each member takes about 400 MiB.
+const maxMembers = 10
 
 func main() {
 	dir := flag.String("dir", ".run", "folder for the cluster's state and logs")
@@ -28,6 +34,10 @@ func main() {
 }
 
 func run(ctx context.Context, dir string, serverFlags []string) error {
+	members, err := strconv.Atoi(cmp.Or(os.Getenv("MEMBERS"), "0"))
+	if err != nil || members < 0 || members > maxMembers {
+		return fmt.Errorf("MEMBERS is %q, but must be a number from 0 to %d", os.Getenv("MEMBERS"), maxMembers)
+	}
 	root, err := localcluster.Root()
 	if err != nil {
 		return err
@@ -43,6 +53,20 @@ func run(ctx context.Context, dir string, serverFlags []string) error {
 	server, err := plane.StartTenantry(ctx, serverFlags...)
 	if err != nil {
 		return unlessInterrupted(ctx, err)
+	}
+	defer server.Kill()
+	for i := range members {
+		name := fmt.Sprint("edge-", i+1)
+		kubeconfig := filepath.Join(plane.Dir(), name+".kubeconfig")
+		fmt.Printf("Starting member cluster %s, with its admin's kubeconfig in %s\n", name, kubeconfig)
+		member, err := localcluster.StartControlPlane(ctx, localcluster.Options{Dir: filepath.Join(plane.Dir(), name)})
+		if err != nil {
+			return unlessInterrupted(ctx, err)
+		}
+		defer member.Close()
+		if err := errors.Join(localcluster.WriteKubeconfig(kubeconfig, member.AdminConfig()), plane.RegisterMember(ctx, name, member)); err != nil {
+			return unlessInterrupted(ctx, err)
+		}
 	}
 	fmt.Printf(`
 Tenantry is ready. In another terminal:

@@ -23,6 +23,9 @@ type Etcd struct {
 
 // StartEtcd starts an etcd that keeps its data in dir/etcd and its log in dir/etcd.log.
 func StartEtcd(ctx context.Context, dir string, noFsync bool) (*Etcd, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
 	// Socket paths end at 107 bytes, which dir may exceed.
 	socketDir, err := os.MkdirTemp("", "etcd")
 	if err != nil {

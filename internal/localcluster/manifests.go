@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
@@ -80,21 +81,51 @@ func pointAtLoopback(object *unstructured.Unstructured, port int) error {
 	return nil
 }
 
+// shippedManifests reads a folder of the checkout's artifacts.
+func shippedManifests(folder string) ([]*unstructured.Unstructured, error) {
+	root, err := Root()
+	if err != nil {
+		return nil, err
+	}
+	return readManifests(filepath.Join(root, "artifacts", folder))
+}
+
 // install applies the shipped manifests for a server that listens on a loopback port.
-func (c *ControlPlane) install(ctx context.Context, dir string, port int) error {
-	objects, err := readManifests(dir)
+func (c *ControlPlane) install(ctx context.Context, port int) error {
+	objects, err := shippedManifests("deploy")
 	if err != nil {
 		return err
 	}
+	for _, object := range objects {
+		if err := pointAtLoopback(object, port); err != nil {
+			return err
+		}
+	}
+	return c.apply(ctx, objects...)
+}
+
+// redirect makes a Service and the APIService that someone else installed lead to a loopback port.
+func (c *ControlPlane) redirect(ctx context.Context, namespace string, port int) error {
+	const external = `{"spec":{"type":"ExternalName","externalName":"localhost"}}`
+	return errors.Join(
+		c.patch(ctx, "/api/v1/namespaces/"+namespace+"/services/"+serverName, external),
+		c.patch(ctx, apiServicePath, fmt.Sprintf(`{"spec":{"service":{"port":%d}}}`, port)),
+		c.controllerManager.await(ctx, c.controllersHaveRun),
+	)
+}
+
+func (c *ControlPlane) patch(ctx context.Context, path, mergePatch string) error {
+	return c.client.CoreV1().RESTClient().Patch(types.MergePatchType).AbsPath(path).Body([]byte(mergePatch)).Do(ctx).Error()
+}
+
+// apply returns once the roles among the objects are in force.
+func (c *ControlPlane) apply(ctx context.Context, objects ...*unstructured.Unstructured) error {
 	client, err := dynamic.NewForConfig(c.admin)
 	if err != nil {
 		return err
 	}
 	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(c.client.Discovery()))
 	for _, object := range objects {
-		if err := pointAtLoopback(object, port); err != nil {
-			return err
-		}
 		kind := object.GroupVersionKind()
 		mapping, err := mapper.RESTMapping(kind.GroupKind(), kind.Version)
 		if err != nil {
