@@ -4,6 +4,8 @@ apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration
 metadata:
   name: tenantry
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 spec:
   type: Limited
   limited:
@@ -17,6 +19,8 @@ apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
   name: tenantry
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 spec:
   priorityLevelConfiguration:
     name: tenantry
@@ -26,7 +30,9 @@ spec:
   rules:
   - subjects:
     - kind: ServiceAccount
-      serviceAccount: {name: tenantry, namespace: tenantry-system}
+      serviceAccount:
+        name: tenantry
+        namespace: {{ .Release.Namespace | quote }}
     resourceRules:
     - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}
     nonResourceRules:

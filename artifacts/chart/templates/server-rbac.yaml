@@ -2,12 +2,22 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: tenantry
-  namespace: tenantry-system
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
+  {{- with .Values.serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
+# This role owns the server's webhooks and admission policies: when it is
+# deleted, the garbage collector removes them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: tenantry:server
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 rules:
 - apiGroups: [""]
   resources: [namespaces]
@@ -34,6 +44,9 @@ rules:
 - apiGroups: [authorization.k8s.io]
   resources: [subjectaccessreviews]
   verbs: [create]
+- apiGroups: [authentication.k8s.io]
+  resources: [selfsubjectreviews]
+  verbs: [create]
 - apiGroups: [apiregistration.k8s.io]
   resources: [apiservices]
   resourceNames: [v1alpha1.tenancy.tenantry.dev]
@@ -49,14 +62,19 @@ rules:
 - apiGroups: [flowcontrol.apiserver.k8s.io]
   resources: [flowschemas, prioritylevelconfigurations]
   verbs: [get, list, watch]
+- apiGroups: [flowcontrol.apiserver.k8s.io]
+  resources: [flowschemas/status]
+  verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: tenantry:server
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "tenantry:server"}
 subjects:
-- {kind: ServiceAccount, name: tenantry, namespace: tenantry-system}
+- {{ include "tenantry.subject" . }}
 ---
 # The kinds that the server may keep in workspaces. To add one, create a
 # ClusterRole with this label.
@@ -64,6 +82,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: tenantry:managed-kinds
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 aggregationRule:
   clusterRoleSelectors:
   - matchLabels:
@@ -74,6 +94,7 @@ kind: ClusterRole
 metadata:
   name: tenantry:managed-kinds:default
   labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
     tenancy.tenantry.dev/aggregate-to-server: "true"
 rules:
 - apiGroups: [""]
@@ -85,21 +106,33 @@ rules:
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [roles, rolebindings]
   verbs: [get, list, watch, create, update, patch, delete]
+{{- range .Values.managedKinds }}
+- apiGroups: {{ toJson .apiGroups }}
+  resources: {{ toJson .resources }}
+  verbs: [get, list, watch, create, update, patch, delete]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: tenantry:managed-kinds
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "tenantry:managed-kinds"}
 subjects:
-- {kind: ServiceAccount, name: tenantry, namespace: tenantry-system}
+- {{ include "tenantry.subject" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: tenantry:server
-  namespace: tenantry-system
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 rules:
+- apiGroups: [""]
+  resources: [configmaps, secrets]
+  verbs: [get, list, watch, create, update, patch]
 # A create cannot be limited by name.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -113,24 +146,30 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: tenantry:server
-  namespace: tenantry-system
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "tenantry:server"}
 subjects:
-- {kind: ServiceAccount, name: tenantry, namespace: tenantry-system}
+- {{ include "tenantry.subject" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: tenantry:auth-delegator
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}
 subjects:
-- {kind: ServiceAccount, name: tenantry, namespace: tenantry-system}
+- {{ include "tenantry.subject" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: tenantry:authentication-reader
   namespace: kube-system
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "extension-apiserver-authentication-reader"}
 subjects:
-- {kind: ServiceAccount, name: tenantry, namespace: tenantry-system}
+- {{ include "tenantry.subject" . }}

@@ -4,6 +4,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: tenantry:gate
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 rules:
 - apiGroups: [tenancy.tenantry.dev]
   resources: [tenants]
@@ -16,15 +18,19 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: tenantry:gate
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "tenantry:gate"}
 subjects:
-- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+{{ toYaml .Values.gate.subjects }}
 ---
 # The wildcard covers tenants/all and workspaces/all, which reach past membership.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: tenantry:platform-admin
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 rules:
 - apiGroups: [tenancy.tenantry.dev]
   resources: ["*"]
@@ -34,7 +40,19 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: tenantry:platform-viewer
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
 rules:
 - apiGroups: [tenancy.tenantry.dev]
   resources: ["*"]
   verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenantry:metrics-reader
+  labels:
+    {{- include "tenantry.labels" . | nindent 4 }}
+rules:
+- nonResourceURLs: [/metrics]
+  verbs: [get]

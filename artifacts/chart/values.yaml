@@ -1,0 +1,90 @@
+image:
+  # Where you pushed the image from `make image`.
+  repository: tenantry
+  # Empty means the chart's appVersion.
+  tag: ""
+  # A sha256:... digest, which takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace.
+  pullSecrets: []
+
+# More than one needs etcd.servers.
+replicas: 1
+
+# The volume of the embedded etcd. An uninstall leaves it. Unused with etcd.servers.
+persistence:
+  size: 8Gi
+  # Empty means the cluster's default class.
+  storageClass: ""
+  # A PersistentVolumeClaim of your own, in place of data-tenantry-0.
+  existingClaim: ""
+
+etcd:
+  # https:// URLs of an external etcd cluster. Empty means the embedded one.
+  servers: []
+  # A Secret with ca.crt, tls.crt and tls.key for those servers.
+  tlsSecret: ""
+  prefix: /tenantry
+
+tls:
+  # A Secret with ca.crt, tls.crt and tls.key for tenantry.<namespace>.svc, such as
+  # cert-manager writes. Empty means that the server issues and rotates its own.
+  existingSecret: ""
+
+gate:
+  # Whose requests for tenants and workspaces reach Tenantry, which then decides by membership.
+  subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+
+# More kinds that tenants and templates may keep in workspaces, such as
+# {apiGroups: [policy], resources: [poddisruptionbudgets]}.
+managedKinds: []
+
+# Ports of the pod and of the Service. kube-apiserver must be able to reach both.
+ports:
+  api: 8443
+  webhook: 9443
+
+logging:
+  format: json
+  verbosity: 0
+
+audit:
+  # Rules of an audit.k8s.io/v1 Policy, such as {level: Metadata}. Events go to standard output.
+  rules: []
+
+serviceMonitor:
+  # Needs the Prometheus operator.
+  enabled: false
+  labels: {}
+
+# After `helm uninstall`, a Job frees the namespaces that Tenantry was in the middle of deleting.
+uninstallJob: true
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+
+# The fixed IDs suit any cluster that does not assign its own; on one that does, set them to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+
+# While the server is down, no namespace in the cluster can finish deleting.
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+serviceAccountAnnotations: {}
+
+# These come after the chart's own, in the form that a pod takes.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
