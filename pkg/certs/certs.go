@@ -123,6 +123,9 @@ func (p *Provider) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := recordExpiry(next.cert); err != nil {
+		return err
+	}
 	p.mutex.Lock()
 	previous, listeners := p.current, slices.Clone(p.listeners)
 	p.current = next
