@@ -54,6 +54,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &tenancyv1alpha1.OverrideApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Parameter"):
 		return &tenancyv1alpha1.ParameterApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PatchOperation"):
+		return &tenancyv1alpha1.PatchOperationApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PermissionSet"):
 		return &tenancyv1alpha1.PermissionSetApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Placement"):

@@ -39,6 +39,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.NamespaceMetadata{}.OpenAPIModelName():       schema_pkg_apis_tenancy_v1alpha1_NamespaceMetadata(ref),
 		v1alpha1.Override{}.OpenAPIModelName():                schema_pkg_apis_tenancy_v1alpha1_Override(ref),
 		v1alpha1.Parameter{}.OpenAPIModelName():               schema_pkg_apis_tenancy_v1alpha1_Parameter(ref),
+		v1alpha1.PatchOperation{}.OpenAPIModelName():          schema_pkg_apis_tenancy_v1alpha1_PatchOperation(ref),
 		v1alpha1.PermissionSet{}.OpenAPIModelName():           schema_pkg_apis_tenancy_v1alpha1_PermissionSet(ref),
 		v1alpha1.Placement{}.OpenAPIModelName():               schema_pkg_apis_tenancy_v1alpha1_Placement(ref),
 		v1alpha1.PlacementQuota{}.OpenAPIModelName():          schema_pkg_apis_tenancy_v1alpha1_PlacementQuota(ref),
@@ -214,6 +215,34 @@ func schema_pkg_apis_tenancy_v1alpha1_ClusterStatus(ref common.ReferenceCallback
 						SchemaProps: spec.SchemaProps{
 							Description: "name is the name of the MemberCluster.",
 							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason is Ready when the namespace there is guarded and usable, Kept when the cluster has left the placement and lost Tenantry's bindings, and otherwise says what is in the way.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "message explains the reason.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"observedGeneration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "observedGeneration is the generation of the spec that the cluster was last compared with.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"namespaceUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "namespaceUID is the UID of the workspace's namespace on the cluster.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -850,7 +879,7 @@ func schema_pkg_apis_tenancy_v1alpha1_MemberClusterSpec(ref common.ReferenceCall
 				Properties: map[string]spec.Schema{
 					"kubeconfigSecretRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "kubeconfigSecretRef holds a self-contained kubeconfig for the cluster.",
+							Description: "kubeconfigSecretRef holds a self-contained kubeconfig for the cluster: one with no exec, no auth provider and no file paths. A change to the Secret takes effect within seconds.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.SecretKeyReference{}.OpenAPIModelName()),
 						},
@@ -906,6 +935,32 @@ func schema_pkg_apis_tenancy_v1alpha1_MemberClusterStatus(ref common.ReferenceCa
 							Description: "version is the cluster's Kubernetes version.",
 							Type:        []string{"string"},
 							Format:      "",
+						},
+					},
+					"clusterID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "clusterID is the UID of the cluster's kube-system namespace. Once it is set, a kubeconfig that leads to another cluster is not used.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"orphans": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "orphans names the first 100 namespaces there that Tenantry made for a Workspace which no longer exists. They are left alone.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
 						},
 					},
 				},
@@ -974,10 +1029,46 @@ func schema_pkg_apis_tenancy_v1alpha1_Override(ref common.ReferenceCallback) com
 							Format:      "",
 						},
 					},
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is the kind of an object that the tenant or a template puts into the workspace. Add the API group, as in \"Certificate.cert-manager.io\", where two kinds share a name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the object's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"patch": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "patch is a JSON patch, as in RFC 6902. It cannot change the object's apiVersion, kind, name or namespace.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.PatchOperation{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
-				Required: []string{"cluster"},
+				Required: []string{"cluster", "kind", "name", "patch"},
 			},
 		},
+		Dependencies: []string{
+			v1alpha1.PatchOperation{}.OpenAPIModelName()},
 	}
 }
 
@@ -1015,6 +1106,52 @@ func schema_pkg_apis_tenancy_v1alpha1_Parameter(ref common.ReferenceCallback) co
 				Required: []string{"name"},
 			},
 		},
+	}
+}
+
+func schema_pkg_apis_tenancy_v1alpha1_PatchOperation(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PatchOperation is one step of a JSON patch.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"op": {
+						SchemaProps: spec.SchemaProps{
+							Description: "op is what the step does.\n\nPossible enum values:\n - `\"add\"` sets a field, or inserts into a list.\n - `\"copy\"` copies a value.\n - `\"move\"` moves a value.\n - `\"remove\"` removes a value.\n - `\"replace\"` replaces a value.\n - `\"test\"` fails the patch unless a value is as given.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"add", "copy", "move", "remove", "replace", "test"},
+						},
+					},
+					"path": {
+						SchemaProps: spec.SchemaProps{
+							Description: "path is a JSON pointer, such as \"/data/region\".",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"from": {
+						SchemaProps: spec.SchemaProps{
+							Description: "from is the JSON pointer that move and copy read.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"value": {
+						SchemaProps: spec.SchemaProps{
+							Description: "value is any JSON value, for add, replace and test.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"op", "path"},
+			},
+		},
+		Dependencies: []string{
+			runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -1100,7 +1237,7 @@ func schema_pkg_apis_tenancy_v1alpha1_Placement(ref common.ReferenceCallback) co
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "quotas are fixed limits on each member cluster, debited from the tenant's totals.",
+							Description: "quotas are fixed limits on each member cluster, debited from the tenant's totals. A resource that the tenant limits and this list does not name is limited to zero there.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{

@@ -2,7 +2,11 @@ package v1alpha1
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
+
+// BindingsFinalizer keeps a MemberCluster until Tenantry's bindings are removed from it, or it is given up as dead.
+const BindingsFinalizer = GroupName + "/bindings"
 
 // +genclient
 // +genclient:nonNamespaced
@@ -45,7 +49,8 @@ type MemberClusterList struct {
 
 // MemberClusterSpec defines a member cluster.
 type MemberClusterSpec struct {
-	// kubeconfigSecretRef holds a self-contained kubeconfig for the cluster.
+	// kubeconfigSecretRef holds a self-contained kubeconfig for the cluster: one with no exec, no auth provider
+	// and no file paths. A change to the Secret takes effect within seconds.
 	// +required
 	KubeconfigSecretRef SecretKeyReference `json:"kubeconfigSecretRef"`
 }
@@ -57,4 +62,15 @@ type MemberClusterStatus struct {
 	// version is the cluster's Kubernetes version.
 	// +optional
 	Version string `json:"version,omitempty"`
+
+	// clusterID is the UID of the cluster's kube-system namespace. Once it is set, a kubeconfig that leads to
+	// another cluster is not used.
+	// +optional
+	ClusterID types.UID `json:"clusterID,omitempty"`
+
+	// orphans names the first 100 namespaces there that Tenantry made for a Workspace which no longer exists.
+	// They are left alone.
+	// +optional
+	// +listType=set
+	Orphans []string `json:"orphans,omitempty"`
 }

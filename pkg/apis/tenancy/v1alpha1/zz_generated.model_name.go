@@ -111,6 +111,11 @@ func (in Parameter) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PatchOperation) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.PatchOperation"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in PermissionSet) OpenAPIModelName() string {
 	return "dev.tenantry.tenancy.v1alpha1.PermissionSet"
 }

@@ -2,6 +2,10 @@
 
 package v1alpha1
 
+import (
+	types "k8s.io/apimachinery/pkg/types"
+)
+
 // ClusterStatusApplyConfiguration represents a declarative configuration of the ClusterStatus type for use
 // with apply.
 //
@@ -9,6 +13,15 @@ package v1alpha1
 type ClusterStatusApplyConfiguration struct {
 	// name is the name of the MemberCluster.
 	Name *string `json:"name,omitempty"`
+	// reason is Ready when the namespace there is guarded and usable, Kept when the cluster has left the placement
+	// and lost Tenantry's bindings, and otherwise says what is in the way.
+	Reason *string `json:"reason,omitempty"`
+	// message explains the reason.
+	Message *string `json:"message,omitempty"`
+	// observedGeneration is the generation of the spec that the cluster was last compared with.
+	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
+	// namespaceUID is the UID of the workspace's namespace on the cluster.
+	NamespaceUID *types.UID `json:"namespaceUID,omitempty"`
 	// quotas are what the cluster is charged with in the tenant's totals.
 	Quotas []PlacementQuotaApplyConfiguration `json:"quotas,omitempty"`
 }
@@ -24,6 +37,38 @@ func ClusterStatus() *ClusterStatusApplyConfiguration {
 // If called multiple times, the Name field is set to the value of the last call.
 func (b *ClusterStatusApplyConfiguration) WithName(value string) *ClusterStatusApplyConfiguration {
 	b.Name = &value
+	return b
+}
+
+// WithReason sets the Reason field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Reason field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithReason(value string) *ClusterStatusApplyConfiguration {
+	b.Reason = &value
+	return b
+}
+
+// WithMessage sets the Message field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Message field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithMessage(value string) *ClusterStatusApplyConfiguration {
+	b.Message = &value
+	return b
+}
+
+// WithObservedGeneration sets the ObservedGeneration field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ObservedGeneration field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithObservedGeneration(value int64) *ClusterStatusApplyConfiguration {
+	b.ObservedGeneration = &value
+	return b
+}
+
+// WithNamespaceUID sets the NamespaceUID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the NamespaceUID field is set to the value of the last call.
+func (b *ClusterStatusApplyConfiguration) WithNamespaceUID(value types.UID) *ClusterStatusApplyConfiguration {
+	b.NamespaceUID = &value
 	return b
 }
 

@@ -7,7 +7,8 @@ package v1alpha1
 //
 // MemberClusterSpec defines a member cluster.
 type MemberClusterSpecApplyConfiguration struct {
-	// kubeconfigSecretRef holds a self-contained kubeconfig for the cluster.
+	// kubeconfigSecretRef holds a self-contained kubeconfig for the cluster: one with no exec, no auth provider
+	// and no file paths. A change to the Secret takes effect within seconds.
 	KubeconfigSecretRef *SecretKeyReferenceApplyConfiguration `json:"kubeconfigSecretRef,omitempty"`
 }
 

@@ -3,6 +3,7 @@
 package v1alpha1
 
 import (
+	types "k8s.io/apimachinery/pkg/types"
 	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
 )
 
@@ -14,6 +15,12 @@ type MemberClusterStatusApplyConfiguration struct {
 	CommonStatusApplyConfiguration `json:""`
 	// version is the cluster's Kubernetes version.
 	Version *string `json:"version,omitempty"`
+	// clusterID is the UID of the cluster's kube-system namespace. Once it is set, a kubeconfig that leads to
+	// another cluster is not used.
+	ClusterID *types.UID `json:"clusterID,omitempty"`
+	// orphans names the first 100 namespaces there that Tenantry made for a Workspace which no longer exists.
+	// They are left alone.
+	Orphans []string `json:"orphans,omitempty"`
 }
 
 // MemberClusterStatusApplyConfiguration constructs a declarative configuration of the MemberClusterStatus type for use with
@@ -48,5 +55,23 @@ func (b *MemberClusterStatusApplyConfiguration) WithConditions(values ...*v1.Con
 // If called multiple times, the Version field is set to the value of the last call.
 func (b *MemberClusterStatusApplyConfiguration) WithVersion(value string) *MemberClusterStatusApplyConfiguration {
 	b.Version = &value
+	return b
+}
+
+// WithClusterID sets the ClusterID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ClusterID field is set to the value of the last call.
+func (b *MemberClusterStatusApplyConfiguration) WithClusterID(value types.UID) *MemberClusterStatusApplyConfiguration {
+	b.ClusterID = &value
+	return b
+}
+
+// WithOrphans adds the given value to the Orphans field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Orphans field.
+func (b *MemberClusterStatusApplyConfiguration) WithOrphans(values ...string) *MemberClusterStatusApplyConfiguration {
+	for i := range values {
+		b.Orphans = append(b.Orphans, values[i])
+	}
 	return b
 }

@@ -9,6 +9,13 @@ package v1alpha1
 type OverrideApplyConfiguration struct {
 	// cluster is the name of a MemberCluster.
 	Cluster *string `json:"cluster,omitempty"`
+	// kind is the kind of an object that the tenant or a template puts into the workspace.
+	// Add the API group, as in "Certificate.cert-manager.io", where two kinds share a name.
+	Kind *string `json:"kind,omitempty"`
+	// name is the object's name.
+	Name *string `json:"name,omitempty"`
+	// patch is a JSON patch, as in RFC 6902. It cannot change the object's apiVersion, kind, name or namespace.
+	Patch []PatchOperationApplyConfiguration `json:"patch,omitempty"`
 }
 
 // OverrideApplyConfiguration constructs a declarative configuration of the Override type for use with
@@ -22,5 +29,34 @@ func Override() *OverrideApplyConfiguration {
 // If called multiple times, the Cluster field is set to the value of the last call.
 func (b *OverrideApplyConfiguration) WithCluster(value string) *OverrideApplyConfiguration {
 	b.Cluster = &value
+	return b
+}
+
+// WithKind sets the Kind field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Kind field is set to the value of the last call.
+func (b *OverrideApplyConfiguration) WithKind(value string) *OverrideApplyConfiguration {
+	b.Kind = &value
+	return b
+}
+
+// WithName sets the Name field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Name field is set to the value of the last call.
+func (b *OverrideApplyConfiguration) WithName(value string) *OverrideApplyConfiguration {
+	b.Name = &value
+	return b
+}
+
+// WithPatch adds the given value to the Patch field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Patch field.
+func (b *OverrideApplyConfiguration) WithPatch(values ...*PatchOperationApplyConfiguration) *OverrideApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithPatch")
+		}
+		b.Patch = append(b.Patch, *values[i])
+	}
 	return b
 }

@@ -16,6 +16,7 @@ type PlacementApplyConfiguration struct {
 	// clusterSelector chooses among the tenant's allowedClusters by their labels.
 	ClusterSelector *v1.LabelSelectorApplyConfiguration `json:"clusterSelector,omitempty"`
 	// quotas are fixed limits on each member cluster, debited from the tenant's totals.
+	// A resource that the tenant limits and this list does not name is limited to zero there.
 	Quotas []PlacementQuotaApplyConfiguration `json:"quotas,omitempty"`
 	// overrides patch objects on one cluster. Only a platform admin changes them.
 	Overrides []OverrideApplyConfiguration `json:"overrides,omitempty"`
