@@ -41,6 +41,8 @@ type Environment struct {
 	// Webhooks is served on a listener of its own, without authentication.
 	Webhooks           *http.ServeMux
 	WebhookServicePort int32
+	// WebhookCertificates are shown on that listener to callers that ask for their names.
+	WebhookCertificates []dynamiccertificates.SNICertKeyContentProvider
 	// CABundle verifies both listeners.
 	CABundle dynamiccertificates.CAContentProvider
 

@@ -44,7 +44,7 @@ func Run(ctx context.Context, o *Options, install func(ctx context.Context, env 
 	if err != nil {
 		return err
 	}
-	serveWebhooks, err := o.listenForWebhooks(ctx, config.SecureServing, env.Webhooks)
+	serveWebhooks, err := o.listenForWebhooks(ctx, config.SecureServing, env)
 	if err != nil {
 		return err
 	}

@@ -20,16 +20,17 @@ const (
 
 // listenForWebhooks opens a second port with the API's TLS settings, so that webhook calls never queue
 // behind users' requests. The returned function serves it until its context ends.
-func (o *Options) listenForWebhooks(ctx context.Context, api *genericapiserver.SecureServingInfo, handler http.Handler) (func(context.Context) error, error) {
+func (o *Options) listenForWebhooks(ctx context.Context, api *genericapiserver.SecureServingInfo, env *Environment) (func(context.Context) error, error) {
 	address := net.JoinHostPort(o.SecureServing.BindAddress.String(), strconv.Itoa(o.WebhookPort))
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("serving on --webhook-port: %w", err)
 	}
 	serving := *api
-	serving.Listener, serving.ClientCA, serving.SNICerts = listener, nil, nil
+	serving.Listener, serving.ClientCA = listener, nil
 	return func(ctx context.Context) error {
-		drained, closed, err := serving.Serve(limitWebhookRequests(handler), webhookDrainTimeout, ctx.Done())
+		serving.SNICerts = env.WebhookCertificates
+		drained, closed, err := serving.Serve(limitWebhookRequests(env.Webhooks), webhookDrainTimeout, ctx.Done())
 		if err != nil {
 			return err
 		}
