@@ -11,6 +11,7 @@ import (
 	_ "k8s.io/component-base/logs/json/register" // --logging-format=json
 
 	"github.com/tenantry/tenantry/pkg/app"
+	"github.com/tenantry/tenantry/pkg/uninstall"
 	"github.com/tenantry/tenantry/pkg/version"
 )
 
@@ -38,5 +39,6 @@ func newCommand() *cobra.Command {
 		},
 	}
 	options.AddFlags(command.Flags())
+	command.AddCommand(uninstall.NewCommand())
 	return command
 }
