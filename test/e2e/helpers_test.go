@@ -109,7 +109,7 @@ func holderOf(t *testing.T, role string) *harness.Identity {
 	require.NoError(t, err)
 	harness.Eventually(t, func(c *assert.CollectT) {
 		output, _ := who.Kubectl(t, "", "auth", "can-i", "--list")
-		assert.Contains(c, output, "/all")
+		assert.Regexp(c, `(\*|/all)\S*\.tenancy\.tenantry\.dev|tenantry\.dev/all`, output)
 	})
 	return who
 }
