@@ -112,7 +112,7 @@ func (c *Cluster) startKind(ctx context.Context, gvk schema.GroupVersionKind, re
 		generic = dynamicinformer.NewFilteredDynamicSharedInformerFactory(c.dynamic, 0, metav1.NamespaceAll, onlyManaged).ForResource(resource)
 	}
 	informer := generic.Informer()
-	if err := informer.SetTransform(dropManagedFields); err != nil {
+	if err := informer.SetTransform(DropManagedFields); err != nil {
 		return nil, err
 	}
 	k, err := c.newKind(gvk, resource.Resource, informer)
@@ -124,7 +124,8 @@ func (c *Cluster) startKind(ctx context.Context, gvk schema.GroupVersionKind, re
 	return k, nil
 }
 
-func dropManagedFields(obj any) (any, error) {
+// DropManagedFields is an informer's transform that halves the memory of a small object.
+func DropManagedFields(obj any) (any, error) {
 	if object, ok := obj.(metav1.Object); ok {
 		object.SetManagedFields(nil)
 	}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/utils/ptr"
 
 	"github.com/tenantry/tenantry/pkg/store"
@@ -44,7 +45,10 @@ func (r *REST[T]) Watch(ctx context.Context, options *metainternalversion.ListOp
 		return nil, err
 	}
 	w := &watcher[T]{query: q, rest: r, bookmarks: options.AllowWatchBookmarks, events: make(chan watch.Event)}
-	if w.revision, err = r.revision(options); err != nil {
+	if w.revision, err = r.revision(options); storage.IsTooLargeResourceVersion(err) {
+		// The mirror is current, so this one is from before a restore. A client that retried would get in once revisions repeat.
+		return nil, apierrors.NewResourceExpired("the resource version is from before a restore; list again")
+	} else if err != nil {
 		return nil, err
 	}
 	var initial []T

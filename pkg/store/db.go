@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"path"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -25,7 +26,13 @@ const (
 	progressDelay = 5 * time.Millisecond
 )
 
-var errNotLoaded = errors.New("it has not been read yet")
+// RestoringKey exists under the prefix while a snapshot is being restored. The mirror follows nothing until it is gone.
+const RestoringKey = "restoring"
+
+var (
+	errNotLoaded = errors.New("it has not been read yet")
+	errRestoring = errors.New("a snapshot is being restored; if that was interrupted, restore it again")
+)
 
 // DB is the store of all kinds.
 type DB struct {
@@ -37,6 +44,7 @@ type DB struct {
 	tables  map[string]mirrored
 	slots   [lockSlots]chan struct{}
 	reload  chan struct{}
+	loads   atomic.Int64
 
 	mu       sync.RWMutex
 	revision int64
@@ -70,6 +78,9 @@ func (db *DB) Revision() int64 {
 	defer db.mu.RUnlock()
 	return db.revision
 }
+
+// Loads counts the times that the mirror was read afresh. Each time, etcd may have been put back to an earlier state.
+func (db *DB) Loads() int64 { return db.loads.Load() }
 
 // Health says why the mirror is not following etcd, or is nil.
 func (db *DB) Health() error {

@@ -58,13 +58,14 @@ func (h *history) add(changes []Change) {
 type View struct {
 	Revision int64
 	history  *history
+	tables   map[string]mirrored
 }
 
 // View calls read while no table changes. read must be quick, and must not call back into the DB.
 func (db *DB) View(read func(View)) {
 	db.mu.RLock()
 	defer db.mu.RUnlock()
-	read(View{Revision: db.revision, history: &db.history})
+	read(View{Revision: db.revision, history: &db.history, tables: db.tables})
 }
 
 // Since returns the changes after a revision, which stay valid after the view ends.
@@ -75,6 +76,15 @@ func (v View) Since(revision int64) ([]Change, bool) {
 	}
 	changes := v.history.changes
 	return changes[sort.Search(len(changes), func(i int) bool { return changes[i].Revision > revision }):], true
+}
+
+// Objects returns the objects of all kinds, in no order.
+func (v View) Objects() []Object {
+	var objects []Object
+	for _, table := range v.tables {
+		objects = append(objects, table.all()...)
+	}
+	return objects
 }
 
 // Next is closed when there is a change after this view.

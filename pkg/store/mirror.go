@@ -25,6 +25,7 @@ type mirrored interface {
 	// swap stores obj, or removes the name if obj is nil, and returns what was there.
 	swap(name string, obj Object) Object
 	names() []string
+	all() []Object
 	notify(change Change)
 }
 
@@ -47,7 +48,13 @@ func (db *DB) Run(ctx context.Context) error {
 }
 
 func (db *DB) load(ctx context.Context) error {
-	var revision int64
+	marker, err := db.readPage(ctx, db.prefix+RestoringKey, db.prefix+RestoringKey, 0)
+	if err != nil {
+		return fmt.Errorf("reading from etcd: %w", err)
+	} else if len(marker.Kvs) > 0 {
+		return errRestoring
+	}
+	revision := marker.Header.Revision
 	var changes []Change
 	for resource, table := range db.tables {
 		gone := map[string]bool{}
@@ -59,9 +66,6 @@ func (db *DB) load(ctx context.Context) error {
 			page, err := db.readPage(ctx, from, prefix, revision)
 			if err != nil {
 				return fmt.Errorf("reading %s from etcd: %w", resource, err)
-			}
-			if revision == 0 {
-				revision = page.Header.Revision
 			}
 			for _, kv := range page.Kvs {
 				obj, err := table.decode(kv)
@@ -79,6 +83,7 @@ func (db *DB) load(ctx context.Context) error {
 		}
 	}
 	db.apply(changes, revision, func() {
+		db.loads.Add(1)
 		db.failure = nil
 		db.history.reset(revision)
 	})
@@ -124,6 +129,9 @@ func (db *DB) receive(response clientv3.WatchResponse) error {
 	for _, event := range response.Events {
 		revision = event.Kv.ModRevision
 		resource, name, _ := strings.Cut(strings.TrimPrefix(string(event.Kv.Key), db.prefix), "/")
+		if resource == RestoringKey {
+			return errRestoring
+		}
 		table, known := db.tables[resource]
 		if !known {
 			continue

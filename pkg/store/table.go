@@ -188,6 +188,8 @@ func (t *Table[T]) swap(name string, obj Object) Object {
 
 func (t *Table[T]) names() []string { return t.objects.ListKeys() }
 
+func (t *Table[T]) all() []Object { return typed[Object](t.objects.List()) }
+
 func (t *Table[T]) notify(change Change) {
 	old, _ := change.Old.(T)
 	current, _ := change.New.(T)
@@ -196,7 +198,7 @@ func (t *Table[T]) notify(change Change) {
 	}
 }
 
-func typed[T Kind](found []any) []T {
+func typed[T Object](found []any) []T {
 	objects := make([]T, len(found))
 	for i, obj := range found {
 		objects[i] = obj.(T)
