@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+	apiequality "k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -41,11 +44,28 @@ func (c *Cluster) newKind(gvk schema.GroupVersionKind, resource string, informer
 		gvk: gvk, resource: gvk.GroupVersion().WithResource(resource), informer: informer,
 		unseen: map[cache.ObjectName]metav1.Object{}, settled: map[cache.ObjectName]settlement{},
 	}
-	_, err := informer.AddEventHandler(worker.OnAnyChange(func(name cache.ObjectName, deleted bool) {
+	handler := worker.OnAnyChange(func(name cache.ObjectName, deleted bool) {
 		k.observe(name, deleted)
 		c.OnChange(cmp.Or(name.Namespace, name.Name))
-	}))
+	})
+	changed := handler.UpdateFunc
+	handler.UpdateFunc = func(old, current any) {
+		if onlyCharged(old, current) {
+			k.observe(cache.MetaObjectToName(current.(metav1.Object)), false)
+		} else {
+			changed(old, current)
+		}
+	}
+	_, err := informer.AddEventHandler(handler)
 	return k, err
+}
+
+// onlyCharged spots the update that each pod makes to a quota, which is no reason to look at the workspace.
+func onlyCharged(old, current any) bool {
+	was, isQuota := old.(*corev1.ResourceQuota)
+	is, _ := current.(*corev1.ResourceQuota)
+	return isQuota && was.UID == is.UID && digestOf(was) == digestOf(is) && maps.Equal(was.Labels, is.Labels) &&
+		apiequality.Semantic.DeepEqual(was.Spec, is.Spec) && apiequality.Semantic.DeepEqual(was.Status.Hard, is.Status.Hard)
 }
 
 // kindFor returns a kind's cache, which it starts on first use.

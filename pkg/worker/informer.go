@@ -8,7 +8,7 @@ import (
 )
 
 // OnAnyChange returns an informer's event handler that needs only the object's name.
-func OnAnyChange(changed func(name cache.ObjectName, deleted bool)) cache.ResourceEventHandler {
+func OnAnyChange(changed func(name cache.ObjectName, deleted bool)) cache.ResourceEventHandlerFuncs {
 	notify := func(obj any, deleted bool) {
 		if name, err := cache.DeletionHandlingObjectToName(obj); err == nil {
 			changed(name, deleted)

@@ -147,14 +147,19 @@ func TestDirectCallsGetNoDataWithoutTheFrontProxy(t *testing.T) {
 }
 
 func TestUnansweredAccessReviewIsAnErrorNotAShortList(t *testing.T) {
-	team, platformAdmin := harness.NewTeam(t), holderOf(t, "tenantry:platform-admin")
+	platformAdmin := holderOf(t, "tenantry:platform-admin")
 	tenants := harness.For(t, platformAdmin.Name, direct(platformAdmin.Config)).Tenants()
-	require.NoError(t, errOf(tenants.Get(t.Context(), team.Name, get)))
+	// The server remembers that the gate lets this user list. The bad option stops the request before it asks about more.
+	pastTheGate := func() {
+		require.True(t, apierrors.IsInvalid(errOf(tenants.List(t.Context(), metav1.ListOptions{ResourceVersionMatch: "Never"}))))
+	}
+	pastTheGate()
 
 	harness.RestoreAfter(t)
 	harness.Plane().StopAPIServer()
+	pastTheGate()
 	_, err := tenants.List(t.Context(), metav1.ListOptions{})
-	assert.GreaterOrEqual(t, codeOf(err), http.StatusInternalServerError, err)
+	require.ErrorContains(t, err, "could not review your access")
 }
 
 func TestPlatformRightsCanBeLimitedByName(t *testing.T) {
