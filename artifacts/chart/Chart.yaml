@@ -5,5 +5,5 @@ type: application
 # `make dist` replaces both versions with the release's.
 version: 0.0.0-dev
 appVersion: dev
-# ValidatingAdmissionPolicy and webhook match conditions are stable from 1.30.
-kubeVersion: ">=1.30.0-0"
+# The admission policies use the CIDR library of CEL.
+kubeVersion: ">=1.31.0-0"

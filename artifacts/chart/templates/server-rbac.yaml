@@ -25,9 +25,10 @@ rules:
 - apiGroups: [""]
   resources: [resourcequotas/status]
   verbs: [get, update, patch]
+# It labels a retained volume with its workspace, so that no other can bind it.
 - apiGroups: [""]
   resources: [persistentvolumes]
-  verbs: [list, watch]
+  verbs: [list, watch, patch]
 - apiGroups: ["", events.k8s.io]
   resources: [events]
   verbs: [create, patch]
