@@ -11,6 +11,10 @@ BENCH_ARGS ?=
 # Leaving out debug information makes linking much faster.
 LDFLAGS ?= -s -w
 
+# The other modules keep optional dependencies out of the main one.
+MODULES := . hack/release test/clients/controllerruntime
+in-each-module = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
+
 .PHONY: build run test test-unit test-e2e bench generate verify verify-format verify-vet verify-lint verify-modules verify-generated
 
 build:
@@ -40,20 +44,20 @@ generate:
 verify: verify-format verify-modules verify-generated verify-vet verify-lint
 
 verify-format:
-	@set -e; files=$$(gofmt -l cmd hack internal pkg test); \
+	@set -e; files=$$(gofmt -l artifacts cmd hack internal pkg test); \
 	test -z "$$files" || { echo "Run gofmt -w on:" $$files; exit 1; }
 
 verify-modules:
-	go mod tidy -diff
+	$(call in-each-module,go mod tidy -diff)
 
 verify-generated:
 	hack/verify-generated.sh
 
 verify-vet:
-	go vet ./...
+	$(call in-each-module,go vet ./...)
 
 verify-lint:
 	go run ./hack/install .cache/golangci-lint
-	.cache/golangci-lint run
+	$(call in-each-module,"$(CURDIR)/.cache/golangci-lint" run)
 
 -include hack/make/*.mk
