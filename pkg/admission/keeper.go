@@ -46,13 +46,16 @@ func NewKeeper(client kubernetes.Interface, component string, want func(ctx cont
 	return k
 }
 
+// Selector selects the keeper's objects by label.
+func (k *Keeper) Selector() string { return k.labels.String() }
+
 // Enqueue asks a running keeper for another pass. It makes the keeper a listener for a CA bundle.
 func (k *Keeper) Enqueue() { k.loop.AddAfter(k.loop.Name, settleDelay) }
 
 // Run syncs at once and after each change, with retries, until the context ends. It can be run again.
 func (k *Keeper) Run(ctx context.Context) error {
 	factory := informers.NewSharedInformerFactoryWithOptions(k.client, 0,
-		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = k.labels.String() }))
+		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = k.Selector() }))
 	group := factory.Admissionregistration().V1()
 	ctx, stop := context.WithCancel(ctx)
 	var watching sync.WaitGroup
