@@ -34,6 +34,10 @@ func (p place) send(t *testing.T, method, group, path, body string) error {
 	return request.Do(t.Context()).Error()
 }
 
+func (p place) connect(t *testing.T, method, subresource string) error {
+	return p.Kube.CoreV1().RESTClient().Verb(method).Namespace(p.namespace).Resource("pods").Name("running").SubResource(subresource).Do(t.Context()).Error()
+}
+
 func (p place) evict(t *testing.T, name string) error {
 	return p.Kube.CoreV1().Pods(p.namespace).EvictV1(t.Context(), &policyv1.Eviction{
 		ObjectMeta: metav1.ObjectMeta{Name: name}, DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun},
@@ -189,10 +193,10 @@ func (w cordonedWorld) refusesWrites(t *testing.T) {
 			who.send(t, http.MethodPatch, apps, "deployments/web/scale", scaleUp),
 			who.send(t, http.MethodDelete, core, "pods/running", ""),
 			who.send(t, http.MethodDelete, core, "pods", ""),
-			who.send(t, http.MethodPost, core, "pods/running/exec", ""),
-			who.send(t, http.MethodGet, core, "pods/running/exec", ""),
-			who.send(t, http.MethodPost, core, "pods/running/attach", ""),
-			who.send(t, http.MethodPost, core, "pods/running/portforward", ""),
+			who.connect(t, http.MethodPost, "exec"),
+			who.connect(t, http.MethodGet, "exec"),
+			who.connect(t, http.MethodPost, "attach"),
+			who.connect(t, http.MethodPost, "portforward"),
 			who.evict(t, "running"),
 			who.requestToken(t, "robot"),
 		} {
@@ -200,6 +204,7 @@ func (w cordonedWorld) refusesWrites(t *testing.T) {
 		}
 		assert.NoError(t, who.send(t, http.MethodGet, core, "pods", ""))
 	}
+	assert.ErrorContains(t, w.admin.connect(t, http.MethodPost, "exec"), "does not have a host assigned")
 	for _, who := range []place{w.controller, w.admin, w.elsewhere} {
 		who.allows(t, object("v1", "ConfigMap", named))
 	}
