@@ -133,7 +133,7 @@ func (c *Workspaces) reconcile(ctx context.Context, name string) (time.Duration,
 		if provision.Overtaken(outcome.err) && attempt < maxAttempts && c.Catalog.DB.Sync(ctx) == nil {
 			continue
 		}
-		if outcome.removed || apierrors.IsConflict(outcome.err) || errors.Is(ctx.Err(), context.Canceled) {
+		if outcome.removed || provision.Conflicted(outcome.err) || errors.Is(ctx.Err(), context.Canceled) {
 			return again, outcome.err
 		}
 		err = ignoreGone(c.report(ctx, workspace, outcome))

@@ -32,7 +32,10 @@ const (
 var ErrNewerState = status.Problemf("ClusterIsNewer", "the cluster holds a newer state of this workspace than Tenantry's store, so nothing is changed")
 
 // Overtaken reports whether a pass failed because its view was out of date, and should simply be repeated.
-func Overtaken(err error) bool { return apierrors.IsConflict(err) || errors.Is(err, ErrNewerState) }
+func Overtaken(err error) bool { return Conflicted(err) || errors.Is(err, ErrNewerState) }
+
+// Conflicted reports whether someone else wrote an object first.
+func Conflicted(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
 func groupPath(gv schema.GroupVersion) string {
 	if gv.Group == "" {
@@ -76,6 +79,10 @@ func (c *Cluster) patch(ctx context.Context, k *kind, namespace, name string, pa
 	if patchType == types.ApplyPatchType {
 		request.Param("force", "true")
 	}
+	return k.write(ctx, request)
+}
+
+func (k *kind) write(ctx context.Context, request *rest.Request) (metav1.Object, error) {
 	live, err := k.do(ctx, request)
 	if err == nil {
 		k.remember(live)
@@ -90,7 +97,7 @@ func (c *Cluster) write(ctx context.Context, k *kind, wanted *unstructured.Unstr
 		c.OnRepair(k.gvk.Kind)
 	}
 	applied, err := c.applyOver(ctx, k, wanted, stamp, live, mayChange)
-	if apierrors.IsConflict(err) {
+	if Conflicted(err) {
 		if live, err = c.read(ctx, k, wanted.GetNamespace(), wanted.GetName()); err == nil {
 			applied, err = c.applyOver(ctx, k, wanted, stamp, live, mayChange)
 		}
@@ -106,25 +113,20 @@ func (c *Cluster) write(ctx context.Context, k *kind, wanted *unstructured.Unstr
 	return applied, err
 }
 
-func (c *Cluster) applyOver(ctx context.Context, k *kind, wanted *unstructured.Unstructured, stamp render.Stamp, live metav1.Object, mayChange func(metav1.Object) error) (metav1.Object, error) {
-	version := noSuchVersion
-	if live != nil {
+func (c *Cluster) applyOver(ctx context.Context, k *kind, wanted *unstructured.Unstructured, stamp render.Stamp, live metav1.Object, mayChange func(metav1.Object) error) (applied metav1.Object, err error) {
+	stamped := wanted.DeepCopy()
+	annotate(stamped, v1alpha1.GenerationsAnnotation, stamp.String())
+	if live == nil {
+		applied, err = c.create(ctx, k, stamped)
+	} else {
 		if err := mayChange(live); err != nil {
 			return nil, err
 		}
 		if newer(live, stamp) {
 			return nil, ErrNewerState
 		}
-		version = live.GetResourceVersion()
+		applied, err = c.change(ctx, k, stamped, live)
 	}
-	stamped := wanted.DeepCopy()
-	stamped.SetResourceVersion(version)
-	annotate(stamped, v1alpha1.GenerationsAnnotation, stamp.String())
-	patch, err := stamped.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	applied, err := c.patch(ctx, k, wanted.GetNamespace(), wanted.GetName(), types.ApplyPatchType, patch)
 	if err == nil {
 		k.settle(applied, digest(body(applied)))
 	}
