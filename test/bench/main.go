@@ -11,27 +11,41 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 type options struct {
 	full bool
+	// These three size the scale row.
+	workspaces  int
+	rest, churn time.Duration
 }
 
 // row is one scenario. It prints its own results.
 type row struct {
 	name string
-	// fullOnly rows take minutes.
-	fullOnly bool
-	run      func(ctx context.Context, o options) error
+	run  func(ctx context.Context, o options) error
 }
 
 var rows = []row{
-	{name: "one", run: oneWorkspace},
+	{"one", oneWorkspace},
+	{"burst100", burst(100)},
+	{"burst1000", burst(1000)},
+	{"writes", writesPerWorkspace},
+	{"rollout", rollout},
+	{"kubectl", withKubectl},
+	{"shapes", shapes},
+	{"scale", scale},
 }
+
+var daily = []string{"one", "burst100", "writes", "rollout"}
 
 func main() {
 	var o options
-	flag.BoolVar(&o.full, "full", false, "also run the rows that take minutes")
+	flag.BoolVar(&o.full, "full", false, "run every row; without it, only the daily ones")
+	flag.IntVar(&o.workspaces, "workspaces", 10000, "how many workspaces the scale row grows to; at least 200")
+	flag.DurationVar(&o.rest, "rest", 10*time.Minute, "how long the scale row rests")
+	flag.DurationVar(&o.churn, "churn", 30*time.Minute, "how long the scale row churns")
 	only := flag.String("only", "", "run just these rows, separated by commas")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -55,7 +69,7 @@ func run(ctx context.Context, o options, only []string) error {
 	}
 	fmt.Printf(lineFormat, "Work", "Floor", "Tenantry", "Ratio", "Target")
 	for _, row := range rows {
-		if slices.Contains(only, row.name) || len(only) == 0 && (o.full || !row.fullOnly) {
+		if slices.Contains(only, row.name) || len(only) == 0 && (o.full || slices.Contains(daily, row.name)) {
 			if err := row.run(ctx, o); err != nil {
 				return fmt.Errorf("%s: %w", row.name, err)
 			}

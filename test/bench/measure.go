@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-const lineFormat = "%-66s %10s %10s %7s  %s\n"
+const lineFormat = "%-76s %10s %10s %7s  %s\n"
 
 func show(d time.Duration) string {
 	if d >= time.Second {
@@ -67,4 +68,14 @@ func until(ctx context.Context, try func() error) error {
 		return last == nil, nil
 	})
 	return errors.Join(err, last)
+}
+
+// printCount prints a figure that must not exceed its limit.
+func printCount(work, floor string, measured, limit int) {
+	fmt.Printf(lineFormat, work, floor, strconv.Itoa(measured), "", judge(measured <= limit, strconv.Itoa(limit)))
+}
+
+// printTime prints a time that must not exceed its limit.
+func printTime(work string, measured, limit time.Duration) {
+	fmt.Printf(lineFormat, work, "", show(measured), "", judge(measured <= limit, limit.String()))
 }

@@ -49,7 +49,7 @@ func TestContentsRollOutWithOneWriteEach(t *testing.T) {
 		waitForData(t, name, "settings", map[string]string{"key": name + " of " + team.Name})
 		written := map[string]int{}
 		for _, event := range events {
-			if ref := event.ObjectRef; ref != nil && ref.Namespace == name {
+			if ref := event.ObjectRef; ref != nil && (ref.Namespace == name || ref.Resource == "namespaces" && ref.Name == name) {
 				written[ref.Resource]++
 			}
 		}
