@@ -41,6 +41,25 @@ gate:
 # {apiGroups: [policy], resources: [poddisruptionbudgets]}.
 managedKinds: []
 
+# Sign-in also needs a token webhook on kube-apiserver. A caConfigMap holds ca.crt; without one the public roots apply.
+signIn:
+  aws:
+    # Turns on sign-in from AWS IAM, with tokens made for this name.
+    clusterID: ""
+    # Such as a VPC endpoint. Empty means the STS host that each token names.
+    stsEndpoint: ""
+    caConfigMap: ""
+    # Exact names under "system:" that IdentityMappings may give.
+    allowedSystemUsers: []
+    allowedSystemGroups: []
+  keystone:
+    # Turns on sign-in from Keystone, such as https://keystone.example.com/v3.
+    url: ""
+    caConfigMap: ""
+    # A Secret with a Keystone admin's OS_USERNAME, OS_PASSWORD and so on.
+    credentialsSecret: tenantry-keystone
+    projectRole: member
+
 # Ports of the pod and of the Service. kube-apiserver must be able to reach both.
 ports:
   api: 8443

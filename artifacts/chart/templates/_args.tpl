@@ -25,6 +25,27 @@
 - --audit-policy-file=/etc/tenantry/audit/policy.yaml
 - --audit-log-path=-
 {{- end }}
+{{- with .Values.signIn.aws }}
+{{- if .clusterID }}
+- {{ print "--aws-cluster-id=" .clusterID | quote }}
+- {{ print "--aws-sts-endpoint=" .stsEndpoint | quote }}
+- {{ print "--aws-allowed-system-users=" (join "," .allowedSystemUsers) | quote }}
+- {{ print "--aws-allowed-system-groups=" (join "," .allowedSystemGroups) | quote }}
+{{- if .caConfigMap }}
+- --aws-sts-ca-file=/etc/tenantry/aws/ca.crt
+{{- end }}
+{{- end }}
+{{- end }}
+{{- with .Values.signIn.keystone }}
+{{- if .url }}
+- {{ print "--keystone-url=" .url | quote }}
+- {{ print "--keystone-credentials-secret=" .credentialsSecret | quote }}
+- {{ print "--keystone-project-role=" .projectRole | quote }}
+{{- if .caConfigMap }}
+- --keystone-ca-file=/etc/tenantry/keystone/ca.crt
+{{- end }}
+{{- end }}
+{{- end }}
 {{- range .Values.extraArgs }}
 - {{ quote . }}
 {{- end }}

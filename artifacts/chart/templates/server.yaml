@@ -117,6 +117,11 @@ spec:
         {{- if .Values.audit.rules }}
         - {name: audit, mountPath: /etc/tenantry/audit, readOnly: true}
         {{- end }}
+        {{- range $provider, $settings := .Values.signIn }}
+        {{- if $settings.caConfigMap }}
+        - {name: {{ $provider }}, mountPath: /etc/tenantry/{{ $provider }}, readOnly: true}
+        {{- end }}
+        {{- end }}
         {{- with .Values.extraVolumeMounts }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -138,6 +143,13 @@ spec:
       {{- end }}
       {{- if .Values.audit.rules }}
       - {name: audit, configMap: {name: tenantry-audit}}
+      {{- end }}
+      {{- range $provider, $settings := .Values.signIn }}
+      {{- with $settings.caConfigMap }}
+      - name: {{ $provider }}
+        configMap:
+          name: {{ quote . }}
+      {{- end }}
       {{- end }}
       {{- with .Values.extraVolumes }}
       {{- toYaml . | nindent 6 }}
