@@ -58,9 +58,11 @@ func (s *state) CollectWithStability(out chan<- metrics.Metric) {
 		ready  bool
 		reason string
 	}
-	counts := map[readiness]int{{true, v1alpha1.ConditionReady}: 0}
+	pending := readiness{reason: "Pending"}
+	// A sum over no series has no value, where it should be 0.
+	counts := map[readiness]int{{true, v1alpha1.ConditionReady}: 0, pending: 0}
 	for _, workspace := range s.catalog.Workspaces.List() {
-		key := readiness{reason: "Pending"}
+		key := pending
 		if found := meta.FindStatusCondition(workspace.Status.Conditions, v1alpha1.ConditionReady); found != nil {
 			key = readiness{found.Status == metav1.ConditionTrue, found.Reason}
 		}
