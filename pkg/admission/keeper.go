@@ -9,7 +9,9 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
@@ -24,6 +26,7 @@ const (
 	ManagedByLabel = "app.kubernetes.io/managed-by"
 	componentLabel = "app.kubernetes.io/component"
 	manager        = "tenantry"
+	serverRole     = "tenantry:server"
 
 	// settleDelay merges a burst of events into one pass, and slows a fight with another writer.
 	settleDelay = 100 * time.Millisecond
@@ -69,9 +72,7 @@ func (k *Keeper) Run(ctx context.Context) error {
 		if _, err := informer.AddEventHandler(worker.OnAnyChange(func(cache.ObjectName, bool) { k.Enqueue() })); err != nil {
 			return err
 		}
-		watching.Go(func() {
-			informer.RunWithContext(ctx)
-		})
+		watching.Go(func() { informer.RunWithContext(ctx) })
 		// An object that is deleted between the first pass and the first list makes no event.
 		watching.Go(func() {
 			if worker.WaitForCache(ctx, informer, "admission objects") == nil {
@@ -88,13 +89,31 @@ func (k *Keeper) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return k.sync(ctx, wanted)
+	owners, err := k.owners(ctx)
+	if err != nil {
+		return err
+	}
+	return k.sync(ctx, wanted, owners)
+}
+
+// owners names the ClusterRole that lets the server write the objects, so that the garbage collector removes them
+// with the installation. A member cluster has no such role. It is read each time, since a reinstall changes its UID.
+func (k *Keeper) owners(ctx context.Context) ([]metav1.OwnerReference, error) {
+	role, err := k.client.RbacV1().ClusterRoles().Get(ctx, serverRole, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("reading ClusterRole %q: %w", serverRole, err)
+	}
+	return []metav1.OwnerReference{{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole", Name: role.Name, UID: role.UID}}, nil
 }
 
 // Remove deletes the component's objects. The keeper must not be running.
-func (k *Keeper) Remove(ctx context.Context) error { return k.sync(ctx, Objects{}) }
+func (k *Keeper) Remove(ctx context.Context) error { return k.sync(ctx, Objects{}, nil) }
 
-func (k *Keeper) sync(ctx context.Context, wanted Objects) error {
+func (k *Keeper) sync(ctx context.Context, wanted Objects, owners []metav1.OwnerReference) error {
+	marks := metav1.ObjectMeta{Labels: k.labels, OwnerReferences: owners}
 	group := k.client.AdmissionregistrationV1()
 	policies := kind[*registrationv1.ValidatingAdmissionPolicy, *registrationv1.ValidatingAdmissionPolicyList]{
 		name: "ValidatingAdmissionPolicy", client: group.ValidatingAdmissionPolicies(), setDefaults: defaultPolicy,
@@ -115,10 +134,10 @@ func (k *Keeper) sync(ctx context.Context, wanted Objects) error {
 		},
 	}
 	// Bindings go last and in order, so that a cluster which enforces the last one has seen everything else.
-	if err := errors.Join(webhooks.sync(ctx, k.labels, wanted.Webhooks), policies.sync(ctx, k.labels, wanted.Policies)); err != nil {
+	if err := errors.Join(webhooks.sync(ctx, marks, wanted.Webhooks), policies.sync(ctx, marks, wanted.Policies)); err != nil {
 		return err
 	}
-	return bindings.sync(ctx, k.labels, wanted.Bindings)
+	return bindings.sync(ctx, marks, wanted.Bindings)
 }
 
 func replace[T any](live *T, wanted T) (changed bool) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,8 +34,8 @@ type kind[T object[T], L runtime.Object] struct {
 	adjust func(live, wanted T) bool
 }
 
-func (k kind[T, L]) sync(ctx context.Context, marks labels.Set, wanted []T) error {
-	list, err := k.client.List(ctx, metav1.ListOptions{LabelSelector: marks.String()})
+func (k kind[T, L]) sync(ctx context.Context, marks metav1.ObjectMeta, wanted []T) error {
+	list, err := k.client.List(ctx, metav1.ListOptions{LabelSelector: labels.Set(marks.Labels).String()})
 	if err != nil {
 		return fmt.Errorf("listing each %s: %w", k.name, err)
 	}
@@ -48,7 +49,8 @@ func (k kind[T, L]) sync(ctx context.Context, marks labels.Set, wanted []T) erro
 	}
 	for _, obj := range wanted {
 		obj = obj.DeepCopy()
-		obj.SetLabels(labels.Merge(obj.GetLabels(), marks))
+		obj.SetLabels(labels.Merge(obj.GetLabels(), marks.Labels))
+		obj.SetOwnerReferences(marks.OwnerReferences)
 		k.setDefaults(obj)
 		if live, found := present[obj.GetName()]; found {
 			err = k.update(ctx, live, obj)
@@ -84,10 +86,12 @@ func (k kind[T, L]) create(ctx context.Context, wanted T) error {
 
 func (k kind[T, L]) update(ctx context.Context, live, wanted T) error {
 	merged := labels.Merge(live.GetLabels(), wanted.GetLabels())
-	if changed := k.adjust(live, wanted); !changed && labels.Equals(merged, live.GetLabels()) {
+	marked := labels.Equals(merged, live.GetLabels()) && equality.Semantic.DeepEqual(live.GetOwnerReferences(), wanted.GetOwnerReferences())
+	if changed := k.adjust(live, wanted); marked && !changed {
 		return nil
 	}
 	live.SetLabels(merged)
+	live.SetOwnerReferences(wanted.GetOwnerReferences())
 	_, err := k.client.Update(ctx, live, metav1.UpdateOptions{FieldManager: manager})
 	return err
 }

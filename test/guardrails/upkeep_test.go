@@ -57,7 +57,7 @@ func TestPoliciesAreRepairedAndOtherwiseNotWritten(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, policies.Delete(t.Context(), "tenantry-pods", metav1.DeleteOptions{}))
 	require.NoError(t, harness.Edit(t.Context(), policies, "tenantry-services", func(policy *registrationv1.ValidatingAdmissionPolicy) {
-		policy.Labels = nil
+		policy.Labels, policy.OwnerReferences = nil, nil
 		policy.Spec.MatchConditions = []registrationv1.MatchCondition{{Name: "never", Expression: "false"}}
 	}))
 	harness.Eventually(t, func(c *assert.CollectT) {
@@ -66,6 +66,8 @@ func TestPoliciesAreRepairedAndOtherwiseNotWritten(t *testing.T) {
 		require.Len(c, after.Items, len(before.Items))
 		for i, repaired := range after.Items {
 			assert.Equal(c, before.Items[i].Spec.MatchConditions, repaired.Spec.MatchConditions)
+			require.Len(c, repaired.OwnerReferences, 1)
+			assert.Equal(c, "tenantry:server", repaired.OwnerReferences[0].Name)
 		}
 		_, err = webhooks.Get(t.Context(), stale.Name, metav1.GetOptions{})
 		assert.True(c, apierrors.IsNotFound(err), err)
