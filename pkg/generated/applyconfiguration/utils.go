@@ -40,6 +40,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &tenancyv1alpha1.KeystoneStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("KeystoneUser"):
 		return &tenancyv1alpha1.KeystoneUserApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("KeystoneUserStatus"):
+		return &tenancyv1alpha1.KeystoneUserStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Member"):
 		return &tenancyv1alpha1.MemberApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("MemberCluster"):

@@ -31,6 +31,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Keystone{}.OpenAPIModelName():                schema_pkg_apis_tenancy_v1alpha1_Keystone(ref),
 		v1alpha1.KeystoneStatus{}.OpenAPIModelName():          schema_pkg_apis_tenancy_v1alpha1_KeystoneStatus(ref),
 		v1alpha1.KeystoneUser{}.OpenAPIModelName():            schema_pkg_apis_tenancy_v1alpha1_KeystoneUser(ref),
+		v1alpha1.KeystoneUserStatus{}.OpenAPIModelName():      schema_pkg_apis_tenancy_v1alpha1_KeystoneUserStatus(ref),
 		v1alpha1.Member{}.OpenAPIModelName():                  schema_pkg_apis_tenancy_v1alpha1_Member(ref),
 		v1alpha1.MemberCluster{}.OpenAPIModelName():           schema_pkg_apis_tenancy_v1alpha1_MemberCluster(ref),
 		v1alpha1.MemberClusterList{}.OpenAPIModelName():       schema_pkg_apis_tenancy_v1alpha1_MemberClusterList(ref),
@@ -146,14 +147,14 @@ func schema_pkg_apis_tenancy_v1alpha1_AWSPrincipal(ref common.ReferenceCallback)
 				Properties: map[string]spec.Schema{
 					"arn": {
 						SchemaProps: spec.SchemaProps{
-							Description: "arn is the ARN of a user, a role, an account root or a federated user.",
+							Description: "arn is the ARN of a user, a role, an account root or a federated user, in any letter case. An assumed role stands for its role, and a role's path is ignored.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
 					},
 					"sso": {
 						SchemaProps: spec.SchemaProps{
-							Description: "sso is an IAM Identity Center permission set.",
+							Description: "sso is an IAM Identity Center permission set. A mapping of its role's exact ARN comes first.",
 							Ref:         ref(v1alpha1.PermissionSet{}.OpenAPIModelName()),
 						},
 					},
@@ -511,13 +512,14 @@ func schema_pkg_apis_tenancy_v1alpha1_IdentityMappingSpec(ref common.ReferenceCa
 				Properties: map[string]spec.Schema{
 					"aws": {
 						SchemaProps: spec.SchemaProps{
-							Description: "aws is the IAM principal that is mapped.",
+							Description: "aws is the IAM principal that is mapped. Only one mapping may name it.",
+							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.AWSPrincipal{}.OpenAPIModelName()),
 						},
 					},
 					"username": {
 						SchemaProps: spec.SchemaProps{
-							Description: "username is the name that the principal gets in the cluster.",
+							Description: "username is the name that the principal gets in the cluster. It may contain {{AccountID}}, {{AccessKeyID}}, {{SessionNameRaw}} and {{SessionName}}, which is the session's name with \"-\" for each \"@\". It may start with \"system:\" only if the server allows that exact name, and never with \"keystone:\".",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -530,7 +532,7 @@ func schema_pkg_apis_tenancy_v1alpha1_IdentityMappingSpec(ref common.ReferenceCa
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "groups are the groups that the principal gets in the cluster.",
+							Description: "groups are the groups that the principal gets in the cluster, at most 100. The rules of username apply to each.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -543,7 +545,7 @@ func schema_pkg_apis_tenancy_v1alpha1_IdentityMappingSpec(ref common.ReferenceCa
 						},
 					},
 				},
-				Required: []string{"username"},
+				Required: []string{"aws", "username"},
 			},
 		},
 		Dependencies: []string{
@@ -590,7 +592,7 @@ func schema_pkg_apis_tenancy_v1alpha1_IdentityMappingStatus(ref common.Reference
 					},
 					"canonicalARN": {
 						SchemaProps: spec.SchemaProps{
-							Description: "canonicalARN is the form in which callers are matched.",
+							Description: "canonicalARN is the form in which callers are matched. It can be used as a field selector. For a permission set, \"*\" stands for the generated suffix.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -612,7 +614,7 @@ func schema_pkg_apis_tenancy_v1alpha1_Keystone(ref common.ReferenceCallback) com
 				Properties: map[string]spec.Schema{
 					"domain": {
 						SchemaProps: spec.SchemaProps{
-							Description: "domain is the name of the Keystone domain.",
+							Description: "domain is the name of the Keystone domain in which the project and the users are created. It cannot change while status.keystone is set.",
 							Default:     "Default",
 							Type:        []string{"string"},
 							Format:      "",
@@ -620,7 +622,7 @@ func schema_pkg_apis_tenancy_v1alpha1_Keystone(ref common.ReferenceCallback) com
 					},
 					"projectID": {
 						SchemaProps: spec.SchemaProps{
-							Description: "projectID attaches to an existing project. If it is empty, a project named like the tenant is created.",
+							Description: "projectID attaches to an existing project, which is never changed or deleted. If it is empty, a project named like the tenant is created, and deleted with the tenant.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -637,7 +639,7 @@ func schema_pkg_apis_tenancy_v1alpha1_Keystone(ref common.ReferenceCallback) com
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "users are created in Keystone, with a role on the project and in the tenant.",
+							Description: "users are created in Keystone, with a role on the project and in the tenant. There may be at most 100. One that leaves the list is deleted. A name that is taken in Keystone gets no role.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -660,19 +662,65 @@ func schema_pkg_apis_tenancy_v1alpha1_KeystoneStatus(ref common.ReferenceCallbac
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "KeystoneStatus is the state of a tenant's project.",
+				Description: "KeystoneStatus records what a tenant has in Keystone.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
-					"projectID": {
+					"domain": {
 						SchemaProps: spec.SchemaProps{
-							Description: "projectID is the ID of the project.",
+							Description: "domain is the value of spec.keystone.domain that domainID was found by.",
 							Type:        []string{"string"},
 							Format:      "",
+						},
+					},
+					"domainID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "domainID is the ID of the domain.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"projectID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "projectID is the ID of the project on which the users have their role.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"createdProjectID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "createdProjectID is the ID of the project that Tenantry created. It is kept until the tenant is deleted.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"users": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"name",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "name",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "users are the users that Tenantry created or is creating.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.KeystoneUserStatus{}.OpenAPIModelName()),
+									},
+								},
+							},
 						},
 					},
 				},
 			},
 		},
+		Dependencies: []string{
+			v1alpha1.KeystoneUserStatus{}.OpenAPIModelName()},
 	}
 }
 
@@ -685,7 +733,7 @@ func schema_pkg_apis_tenancy_v1alpha1_KeystoneUser(ref common.ReferenceCallback)
 				Properties: map[string]spec.Schema{
 					"name": {
 						SchemaProps: spec.SchemaProps{
-							Description: "name is the name in Keystone.",
+							Description: "name is the name in Keystone, at most 255 bytes.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -693,14 +741,14 @@ func schema_pkg_apis_tenancy_v1alpha1_KeystoneUser(ref common.ReferenceCallback)
 					},
 					"passwordSecretRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "passwordSecretRef holds the password.",
+							Description: "passwordSecretRef holds the password. A line break at its end is ignored. Changing the Secret changes the password.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.SecretKeyReference{}.OpenAPIModelName()),
 						},
 					},
 					"role": {
 						SchemaProps: spec.SchemaProps{
-							Description: "role is the user's role in the tenant.",
+							Description: "role is the user's role in the tenant, as for a member.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -712,6 +760,42 @@ func schema_pkg_apis_tenancy_v1alpha1_KeystoneUser(ref common.ReferenceCallback)
 		},
 		Dependencies: []string{
 			v1alpha1.SecretKeyReference{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_tenancy_v1alpha1_KeystoneUserStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "KeystoneUserStatus records one user.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name is the name in Keystone.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "id is the ID in Keystone. It is empty while the user is being created.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"username": {
+						SchemaProps: spec.SchemaProps{
+							Description: "username is the user's name in the cluster.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
 	}
 }
 

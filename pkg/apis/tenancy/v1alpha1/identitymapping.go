@@ -45,15 +45,17 @@ type IdentityMappingList struct {
 
 // IdentityMappingSpec defines a mapping.
 type IdentityMappingSpec struct {
-	// aws is the IAM principal that is mapped.
-	// +optional
-	AWS *AWSPrincipal `json:"aws,omitempty"`
+	// aws is the IAM principal that is mapped. Only one mapping may name it.
+	// +required
+	AWS AWSPrincipal `json:"aws"`
 
-	// username is the name that the principal gets in the cluster.
+	// username is the name that the principal gets in the cluster. It may contain {{AccountID}}, {{AccessKeyID}},
+	// {{SessionNameRaw}} and {{SessionName}}, which is the session's name with "-" for each "@".
+	// It may start with "system:" only if the server allows that exact name, and never with "keystone:".
 	// +required
 	Username string `json:"username"`
 
-	// groups are the groups that the principal gets in the cluster.
+	// groups are the groups that the principal gets in the cluster, at most 100. The rules of username apply to each.
 	// +optional
 	// +listType=set
 	Groups []string `json:"groups,omitempty"`
@@ -61,11 +63,12 @@ type IdentityMappingSpec struct {
 
 // AWSPrincipal names an IAM principal by exactly one of its fields.
 type AWSPrincipal struct {
-	// arn is the ARN of a user, a role, an account root or a federated user.
+	// arn is the ARN of a user, a role, an account root or a federated user, in any letter case.
+	// An assumed role stands for its role, and a role's path is ignored.
 	// +optional
 	ARN string `json:"arn,omitempty"`
 
-	// sso is an IAM Identity Center permission set.
+	// sso is an IAM Identity Center permission set. A mapping of its role's exact ARN comes first.
 	// +optional
 	SSO *PermissionSet `json:"sso,omitempty"`
 }
@@ -90,7 +93,8 @@ type PermissionSet struct {
 type IdentityMappingStatus struct {
 	CommonStatus `json:",inline"`
 
-	// canonicalARN is the form in which callers are matched.
+	// canonicalARN is the form in which callers are matched. It can be used as a field selector.
+	// For a permission set, "*" stands for the generated suffix.
 	// +optional
 	CanonicalARN string `json:"canonicalARN,omitempty"`
 }

@@ -23,11 +23,9 @@ func RegisterDefaults(scheme *runtime.Scheme) error {
 }
 
 func SetObjectDefaults_IdentityMapping(in *IdentityMapping) {
-	if in.Spec.AWS != nil {
-		if in.Spec.AWS.SSO != nil {
-			if in.Spec.AWS.SSO.Partition == "" {
-				in.Spec.AWS.SSO.Partition = "aws"
-			}
+	if in.Spec.AWS.SSO != nil {
+		if in.Spec.AWS.SSO.Partition == "" {
+			in.Spec.AWS.SSO.Partition = "aws"
 		}
 	}
 }

@@ -71,6 +71,11 @@ func (in KeystoneUser) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in KeystoneUserStatus) OpenAPIModelName() string {
+	return "dev.tenantry.tenancy.v1alpha1.KeystoneUserStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Member) OpenAPIModelName() string {
 	return "dev.tenantry.tenancy.v1alpha1.Member"
 }

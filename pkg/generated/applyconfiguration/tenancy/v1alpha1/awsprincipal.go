@@ -7,9 +7,10 @@ package v1alpha1
 //
 // AWSPrincipal names an IAM principal by exactly one of its fields.
 type AWSPrincipalApplyConfiguration struct {
-	// arn is the ARN of a user, a role, an account root or a federated user.
+	// arn is the ARN of a user, a role, an account root or a federated user, in any letter case.
+	// An assumed role stands for its role, and a role's path is ignored.
 	ARN *string `json:"arn,omitempty"`
-	// sso is an IAM Identity Center permission set.
+	// sso is an IAM Identity Center permission set. A mapping of its role's exact ARN comes first.
 	SSO *PermissionSetApplyConfiguration `json:"sso,omitempty"`
 }
 

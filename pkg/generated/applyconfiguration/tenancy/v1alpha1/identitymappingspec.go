@@ -7,11 +7,13 @@ package v1alpha1
 //
 // IdentityMappingSpec defines a mapping.
 type IdentityMappingSpecApplyConfiguration struct {
-	// aws is the IAM principal that is mapped.
+	// aws is the IAM principal that is mapped. Only one mapping may name it.
 	AWS *AWSPrincipalApplyConfiguration `json:"aws,omitempty"`
-	// username is the name that the principal gets in the cluster.
+	// username is the name that the principal gets in the cluster. It may contain {{AccountID}}, {{AccessKeyID}},
+	// {{SessionNameRaw}} and {{SessionName}}, which is the session's name with "-" for each "@".
+	// It may start with "system:" only if the server allows that exact name, and never with "keystone:".
 	Username *string `json:"username,omitempty"`
-	// groups are the groups that the principal gets in the cluster.
+	// groups are the groups that the principal gets in the cluster, at most 100. The rules of username apply to each.
 	Groups []string `json:"groups,omitempty"`
 }
 

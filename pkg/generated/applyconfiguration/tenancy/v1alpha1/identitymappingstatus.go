@@ -12,7 +12,8 @@ import (
 // IdentityMappingStatus is the observed state of a mapping.
 type IdentityMappingStatusApplyConfiguration struct {
 	CommonStatusApplyConfiguration `json:""`
-	// canonicalARN is the form in which callers are matched.
+	// canonicalARN is the form in which callers are matched. It can be used as a field selector.
+	// For a permission set, "*" stands for the generated suffix.
 	CanonicalARN *string `json:"canonicalARN,omitempty"`
 }
 

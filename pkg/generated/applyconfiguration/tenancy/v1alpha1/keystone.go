@@ -7,11 +7,14 @@ package v1alpha1
 //
 // Keystone ties a tenant to an OpenStack project.
 type KeystoneApplyConfiguration struct {
-	// domain is the name of the Keystone domain.
+	// domain is the name of the Keystone domain in which the project and the users are created.
+	// It cannot change while status.keystone is set.
 	Domain *string `json:"domain,omitempty"`
-	// projectID attaches to an existing project. If it is empty, a project named like the tenant is created.
+	// projectID attaches to an existing project, which is never changed or deleted.
+	// If it is empty, a project named like the tenant is created, and deleted with the tenant.
 	ProjectID *string `json:"projectID,omitempty"`
-	// users are created in Keystone, with a role on the project and in the tenant.
+	// users are created in Keystone, with a role on the project and in the tenant. There may be at most 100.
+	// One that leaves the list is deleted. A name that is taken in Keystone gets no role.
 	Users []KeystoneUserApplyConfiguration `json:"users,omitempty"`
 }
 

@@ -5,10 +5,18 @@ package v1alpha1
 // KeystoneStatusApplyConfiguration represents a declarative configuration of the KeystoneStatus type for use
 // with apply.
 //
-// KeystoneStatus is the state of a tenant's project.
+// KeystoneStatus records what a tenant has in Keystone.
 type KeystoneStatusApplyConfiguration struct {
-	// projectID is the ID of the project.
+	// domain is the value of spec.keystone.domain that domainID was found by.
+	Domain *string `json:"domain,omitempty"`
+	// domainID is the ID of the domain.
+	DomainID *string `json:"domainID,omitempty"`
+	// projectID is the ID of the project on which the users have their role.
 	ProjectID *string `json:"projectID,omitempty"`
+	// createdProjectID is the ID of the project that Tenantry created. It is kept until the tenant is deleted.
+	CreatedProjectID *string `json:"createdProjectID,omitempty"`
+	// users are the users that Tenantry created or is creating.
+	Users []KeystoneUserStatusApplyConfiguration `json:"users,omitempty"`
 }
 
 // KeystoneStatusApplyConfiguration constructs a declarative configuration of the KeystoneStatus type for use with
@@ -17,10 +25,47 @@ func KeystoneStatus() *KeystoneStatusApplyConfiguration {
 	return &KeystoneStatusApplyConfiguration{}
 }
 
+// WithDomain sets the Domain field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Domain field is set to the value of the last call.
+func (b *KeystoneStatusApplyConfiguration) WithDomain(value string) *KeystoneStatusApplyConfiguration {
+	b.Domain = &value
+	return b
+}
+
+// WithDomainID sets the DomainID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the DomainID field is set to the value of the last call.
+func (b *KeystoneStatusApplyConfiguration) WithDomainID(value string) *KeystoneStatusApplyConfiguration {
+	b.DomainID = &value
+	return b
+}
+
 // WithProjectID sets the ProjectID field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the ProjectID field is set to the value of the last call.
 func (b *KeystoneStatusApplyConfiguration) WithProjectID(value string) *KeystoneStatusApplyConfiguration {
 	b.ProjectID = &value
+	return b
+}
+
+// WithCreatedProjectID sets the CreatedProjectID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the CreatedProjectID field is set to the value of the last call.
+func (b *KeystoneStatusApplyConfiguration) WithCreatedProjectID(value string) *KeystoneStatusApplyConfiguration {
+	b.CreatedProjectID = &value
+	return b
+}
+
+// WithUsers adds the given value to the Users field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Users field.
+func (b *KeystoneStatusApplyConfiguration) WithUsers(values ...*KeystoneUserStatusApplyConfiguration) *KeystoneStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithUsers")
+		}
+		b.Users = append(b.Users, *values[i])
+	}
 	return b
 }

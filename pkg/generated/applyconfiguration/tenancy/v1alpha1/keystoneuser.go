@@ -11,11 +11,11 @@ import (
 //
 // KeystoneUser is a user that Tenantry creates in Keystone.
 type KeystoneUserApplyConfiguration struct {
-	// name is the name in Keystone.
+	// name is the name in Keystone, at most 255 bytes.
 	Name *string `json:"name,omitempty"`
-	// passwordSecretRef holds the password.
+	// passwordSecretRef holds the password. A line break at its end is ignored. Changing the Secret changes the password.
 	PasswordSecretRef *SecretKeyReferenceApplyConfiguration `json:"passwordSecretRef,omitempty"`
-	// role is the user's role in the tenant.
+	// role is the user's role in the tenant, as for a member.
 	Role *tenancyv1alpha1.Role `json:"role,omitempty"`
 }
 
