@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/tenantry/tenantry/pkg/identity"
@@ -29,12 +28,7 @@ type caller struct {
 }
 
 func (s *STS) identify(ctx context.Context, signed *presigned) (caller, error) {
-	// The URL is put together from what was checked, so STS cannot read it differently.
-	address := url.URL{Scheme: "https", Host: signed.host, Path: "/", RawQuery: signed.query.Encode()}
-	if s.Endpoint != "" {
-		address.Host = s.Endpoint
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, signed.url(s.Endpoint), nil)
 	if err != nil {
 		return caller{}, identity.WithoutURL(err)
 	}

@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"encoding/base64"
 	"net/url"
 	"regexp"
@@ -36,6 +37,11 @@ type presigned struct {
 	host, partition string
 	query           url.Values
 	accessKeyID     string
+}
+
+// url is put together from what was checked, so STS cannot read it differently. An endpoint replaces the host.
+func (p *presigned) url(endpoint string) string {
+	return "https://" + cmp.Or(endpoint, p.host) + "/?" + p.query.Encode()
 }
 
 // parseToken makes every check that needs no call.
