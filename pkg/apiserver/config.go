@@ -19,6 +19,7 @@ import (
 	clientrest "k8s.io/client-go/rest"
 
 	"github.com/tenantry/tenantry/pkg/certs"
+	"github.com/tenantry/tenantry/pkg/etcd"
 	generatedopenapi "github.com/tenantry/tenantry/pkg/generated/openapi"
 	"github.com/tenantry/tenantry/pkg/version"
 )
@@ -33,6 +34,8 @@ func (o *Options) configure(ctx context.Context, store *etcdkubernetes.Client) (
 	if err != nil {
 		return nil, nil, err
 	}
+	env.AddHealthCheck("etcd", func() error { return etcd.Ping(ctx, store.KV) })
+	env.AddHealthCheck("disk", o.Etcd.CheckDisk)
 	env.CABundle = certificates
 	env.Go("certificate rotation", certificates.KeepFresh)
 	env.WhileLeading("CA bundle injection", certificates.KeepInjected)

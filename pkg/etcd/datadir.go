@@ -21,6 +21,16 @@ const (
 	databaseDir  = "etcd"
 )
 
+var errInUse = errors.New("is in use by another process")
+
+// CheckExists fails if opening the store would create it.
+func (o *Options) CheckExists() error {
+	if _, err := os.Stat(filepath.Join(o.DataDir, databaseDir)); o.Embedded() && err != nil {
+		return fmt.Errorf("found no store; set --data-dir or --etcd-servers as for the server: %w", err)
+	}
+	return nil
+}
+
 // lockDataDir must precede any other use of the directory: a second etcd on it would hang without a word.
 func lockDataDir(dataDir string) (unlock func(), err error) {
 	if err := os.MkdirAll(dataDir, 0o700); err != nil {
@@ -32,7 +42,7 @@ func lockDataDir(dataDir string) (unlock func(), err error) {
 		return nil, fmt.Errorf("locking the data directory: %w", err)
 	}
 	if !locked {
-		return nil, fmt.Errorf("data directory %q is in use by another process; stop that one, or use --etcd-servers to run several replicas", dataDir)
+		return nil, fmt.Errorf("data directory %q %w; stop that one, or use --etcd-servers to run several replicas", dataDir, errInUse)
 	}
 	return func() { _ = lock.Close() }, nil
 }

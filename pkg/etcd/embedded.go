@@ -18,6 +18,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
 	"go.etcd.io/etcd/server/v3/storage"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
@@ -27,9 +28,12 @@ const (
 	reclaimInterval = time.Minute
 	// Defragmenting blocks every request, so it waits until it frees this much, and half of the file.
 	minReclaimBytes = 16 << 20
+	// revisionTick is shorter than any sustained gap between writes, so the clock stays ahead of them.
+	revisionTick = 100 * time.Microsecond
 )
 
-func openEmbedded(ctx context.Context, dataDir string) (_ *kubernetes.Client, _ func(), err error) {
+func openEmbedded(ctx context.Context, o *Options) (_ *kubernetes.Client, _ func(), err error) {
+	dataDir := o.DataDir
 	var closers []func()
 	closeAll := sync.OnceFunc(func() {
 		for _, closeOne := range slices.Backward(closers) {
@@ -58,7 +62,7 @@ func openEmbedded(ctx context.Context, dataDir string) (_ *kubernetes.Client, _ 
 	if err != nil {
 		return nil, nil, err
 	}
-	member, err := embed.StartEtcd(embeddedConfig(dataDir, socket, logger))
+	member, err := embed.StartEtcd(embeddedConfig(dataDir, socket, logger.WithOptions(zap.WithFatalHook(explainFatal{dataDir}))))
 	if err != nil {
 		return nil, nil, fmt.Errorf("starting etcd in %q: %w", dataDir, err)
 	}
@@ -74,6 +78,10 @@ func openEmbedded(ctx context.Context, dataDir string) (_ *kubernetes.Client, _ 
 		return nil, nil, ctx.Err()
 	}
 
+	if err := leapRevision(ctx, member.Server); err != nil {
+		return nil, nil, fmt.Errorf("advancing the revision of the embedded etcd: %w", err)
+	}
+
 	client, err := kubernetes.New(clientv3.Config{Endpoints: []string{"unix://" + socket}, Logger: logger})
 	if err != nil {
 		return nil, nil, fmt.Errorf("connecting to the embedded etcd: %w", err)
@@ -81,7 +89,7 @@ func openEmbedded(ctx context.Context, dataDir string) (_ *kubernetes.Client, _ 
 	closers = append(closers, func() { _ = client.Close() })
 	// Reads and writes are plain function calls. Watches stay on the socket: etcd's in-process stream has no buffer,
 	// so its two ends can block on each other when many watches end at once.
-	client.KV = clientv3.NewKVFromKVClient(adapter.KvServerToKvClient(v3rpc.NewQuotaKVServer(member.Server)), client.Client)
+	client.KV = clientv3.NewKVFromKVClient(adapter.KvServerToKvClient(sparingDisk{v3rpc.NewQuotaKVServer(member.Server), o.CheckDisk}), client.Client)
 
 	upkeepCtx, stopUpkeep := context.WithCancel(context.WithoutCancel(ctx))
 	var upkeep sync.WaitGroup
@@ -122,6 +130,24 @@ func embeddedConfig(dataDir, socket string, logger *zap.Logger) *embed.Config {
 	// Progress events keep an idle watch's revision ahead of compaction.
 	config.WatchProgressNotifyInterval = 5 * time.Second
 	return config
+}
+
+// leapRevision moves the revision up to one that follows the clock, as `etcdutl snapshot restore --bump-revision` would.
+// Any start may be on an old copy of the directory. If revisions came again, a client could resume a watch from the
+// lost history, or overwrite an object that it has never seen.
+func leapRevision(ctx context.Context, server *etcdserver.EtcdServer) error {
+	// This read waits for the log to be replayed, whose conditions hold only at the revisions that they were written for.
+	current, err := server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("/"), CountOnly: true})
+	target := time.Now().UnixNano() / int64(revisionTick)
+	if err != nil || current.GetHeader().GetRevision() >= target {
+		return err
+	}
+	tx := server.Backend().BatchTx()
+	tx.LockOutsideApply()
+	mvcc.UnsafeSetScheduledCompact(tx, target)
+	tx.Unlock()
+	server.Backend().ForceCommit()
+	return server.KV().Restore(server.Backend())
 }
 
 // reclaimSpace returns compacted history to the file system, and lets a store that had filled up accept writes again.

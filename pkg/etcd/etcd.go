@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"time"
 
@@ -23,6 +24,8 @@ import (
 // historyRetention is the least time for which a watch or a paginated list can be resumed.
 const historyRetention = 5 * time.Minute
 
+const pingTimeout = 2 * time.Second
+
 // Options say where the data is kept.
 type Options struct {
 	DataDir  string
@@ -31,22 +34,28 @@ type Options struct {
 	CertFile string
 	KeyFile  string
 	Prefix   string
+	// MinFreeMiB is the free space on the disk of DataDir below which writes are refused.
+	MinFreeMiB uint64
 }
 
 // NewOptions returns the defaults, which embed etcd.
 func NewOptions() *Options {
-	return &Options{DataDir: "/var/lib/tenantry", Prefix: "/tenantry"}
+	return &Options{DataDir: "/var/lib/tenantry", Prefix: "/tenantry", MinFreeMiB: defaultMinFreeMiB}
 }
 
 // AddFlags registers a flag for each option.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.DataDir, "data-dir", o.DataDir, "Directory of the embedded etcd. Unused with --etcd-servers.")
+	flags.Uint64Var(&o.MinFreeMiB, "data-dir-min-free-mib", o.MinFreeMiB, "Writes are refused while the disk of --data-dir has less free space than this.")
 	flags.StringSliceVar(&o.Servers, "etcd-servers", o.Servers, "URLs of an external etcd cluster, to use instead of the embedded one.")
 	flags.StringVar(&o.CAFile, "etcd-cafile", o.CAFile, "CA bundle that verifies --etcd-servers.")
 	flags.StringVar(&o.CertFile, "etcd-certfile", o.CertFile, "Client certificate for --etcd-servers.")
 	flags.StringVar(&o.KeyFile, "etcd-keyfile", o.KeyFile, "Private key of --etcd-certfile.")
 	flags.StringVar(&o.Prefix, "etcd-prefix", o.Prefix, "Prefix of every key that Tenantry keeps in etcd.")
 }
+
+// KeyPrefix returns what every key starts with, given --etcd-prefix.
+func KeyPrefix(prefix string) string { return path.Join("/", prefix) + "/" }
 
 // Embedded reports whether etcd runs inside this process.
 func (o *Options) Embedded() bool {
@@ -84,9 +93,32 @@ func (o *Options) Validate() []error {
 // An external cluster need not be reachable yet.
 func Open(ctx context.Context, o *Options) (*kubernetes.Client, func(), error) {
 	if o.Embedded() {
-		return openEmbedded(ctx, o.DataDir)
+		return openEmbedded(ctx, o)
 	}
 	return openExternal(o)
+}
+
+// Attach is Open for a tool: if a server runs on the data directory, it connects to that one's etcd.
+func Attach(ctx context.Context, o *Options) (*kubernetes.Client, func(), error) {
+	client, closeStore, err := Open(ctx, o)
+	if !errors.Is(err, errInUse) {
+		return client, closeStore, err
+	}
+	socket, err := SocketPath(o.DataDir)
+	if err != nil || !answers(ctx, socket) {
+		return nil, nil, fmt.Errorf("data directory %q is in use by a process that cannot be reached from here; run this in the server's container, once it has started", o.DataDir)
+	}
+	return openExternal(&Options{Servers: []string{"unix://" + socket}})
+}
+
+// Ping fails unless etcd has a quorum and answers. A watch cannot tell: the client reconnects it without a word.
+func Ping(ctx context.Context, kv clientv3.KV) error {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	if _, err := kv.Get(ctx, "/", clientv3.WithCountOnly()); err != nil {
+		return fmt.Errorf("etcd does not answer: %w", err)
+	}
+	return nil
 }
 
 func openExternal(o *Options) (*kubernetes.Client, func(), error) {

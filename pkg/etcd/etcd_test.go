@@ -61,6 +61,21 @@ func TestDataAndIdentitySurviveARestart(t *testing.T) {
 	assert.NotEqual(t, before, other)
 }
 
+func TestOldCopyNeverRepeatsARevision(t *testing.T) {
+	dataDir, copied := t.TempDir(), t.TempDir()
+	put := func(dataDir string) int64 {
+		client, closeStore := open(t, dataDir)
+		defer closeStore()
+		response, err := client.Put(t.Context(), "/key", "value")
+		require.NoError(t, err)
+		return response.Header.Revision
+	}
+	put(dataDir)
+	require.NoError(t, os.CopyFS(copied, os.DirFS(dataDir)))
+	lost := put(dataDir)
+	assert.Greater(t, put(copied), lost)
+}
+
 func TestEmbeddedListensOnlyOnAPrivateSocket(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("reads /proc")
