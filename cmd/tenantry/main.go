@@ -39,6 +39,7 @@ func newCommand() *cobra.Command {
 		},
 	}
 	options.AddFlags(command.Flags())
-	command.AddCommand(uninstall.NewCommand())
+	command.AddCommand(newSnapshotCommand(), uninstall.NewCommand())
+	command.AddCommand(app.Commands()...)
 	return command
 }
