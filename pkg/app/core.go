@@ -15,6 +15,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/controller"
 	"github.com/tenantry/tenantry/pkg/generated/clientset/versioned"
 	"github.com/tenantry/tenantry/pkg/provision"
+	"github.com/tenantry/tenantry/pkg/quota"
 	"github.com/tenantry/tenantry/pkg/registry"
 	"github.com/tenantry/tenantry/pkg/registry/contents"
 	"github.com/tenantry/tenantry/pkg/registry/template"
@@ -34,6 +35,7 @@ type core struct {
 	recorder record.EventRecorder
 	platform access.Platform
 	contents *contents.Checker
+	quota    *quota.Service
 
 	tenants    *controller.Tenants
 	workspaces *controller.Workspaces

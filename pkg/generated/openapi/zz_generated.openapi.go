@@ -1649,18 +1649,20 @@ func schema_pkg_apis_tenancy_v1alpha1_ScopeRequirement(ref common.ReferenceCallb
 				Properties: map[string]spec.Schema{
 					"scopeName": {
 						SchemaProps: spec.SchemaProps{
-							Description: "scopeName is the scope.",
+							Description: "scopeName is the scope.\n\nPossible enum values:\n - `\"BestEffort\"` counts pods that set no requests or limits.\n - `\"CrossNamespacePodAffinity\"` counts pods whose affinity terms reach other namespaces.\n - `\"NotBestEffort\"` counts pods that set requests or limits.\n - `\"NotTerminating\"` counts pods that have no activeDeadlineSeconds.\n - `\"PriorityClass\"` counts pods by their priority class.\n - `\"Terminating\"` counts pods that have an activeDeadlineSeconds.\n - `\"VolumeAttributesClass\"` counts claims by their volume attributes class.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
+							Enum:        []interface{}{"BestEffort", "CrossNamespacePodAffinity", "NotBestEffort", "NotTerminating", "PriorityClass", "Terminating", "VolumeAttributesClass"},
 						},
 					},
 					"operator": {
 						SchemaProps: spec.SchemaProps{
-							Description: "operator is In, NotIn, Exists or DoesNotExist.",
+							Description: "operator is In, NotIn, Exists or DoesNotExist.\n\nPossible enum values:\n - `\"DoesNotExist\"` matches whatever names no class.\n - `\"Exists\"` matches whatever is in the scope.\n - `\"In\"` matches one of the values.\n - `\"NotIn\"` matches none of the values.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
+							Enum:        []interface{}{"DoesNotExist", "Exists", "In", "NotIn"},
 						},
 					},
 					"values": {
@@ -2017,6 +2019,7 @@ func schema_pkg_apis_tenancy_v1alpha1_TenantQuota(ref common.ReferenceCallback) 
 									SchemaProps: spec.SchemaProps{
 										Type:   []string{"string"},
 										Format: "",
+										Enum:   []interface{}{"BestEffort", "CrossNamespacePodAffinity", "NotBestEffort", "NotTerminating", "PriorityClass", "Terminating", "VolumeAttributesClass"},
 									},
 								},
 							},
@@ -2560,7 +2563,7 @@ func schema_pkg_apis_tenancy_v1alpha1_WorkspaceQuota(ref common.ReferenceCallbac
 					},
 					"hard": {
 						SchemaProps: spec.SchemaProps{
-							Description: "hard caps what the workspace may use.",
+							Description: "hard caps what the workspace may use. The default is the tenant's total.",
 							Type:        []string{"object"},
 							AdditionalProperties: &spec.SchemaOrBool{
 								Allows: true,
@@ -2574,7 +2577,7 @@ func schema_pkg_apis_tenancy_v1alpha1_WorkspaceQuota(ref common.ReferenceCallbac
 					},
 					"reserved": {
 						SchemaProps: spec.SchemaProps{
-							Description: "reserved is kept for the workspace and never lent to another.",
+							Description: "reserved is kept for the workspace and never lent to another. A reservation that does not fit is refused.",
 							Type:        []string{"object"},
 							AdditionalProperties: &spec.SchemaOrBool{
 								Allows: true,

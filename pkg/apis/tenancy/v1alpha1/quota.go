@@ -17,12 +17,48 @@ type TenantQuota struct {
 	// scopes narrow what is counted, as in a ResourceQuota.
 	// +optional
 	// +listType=atomic
-	Scopes []corev1.ResourceQuotaScope `json:"scopes,omitempty"`
+	Scopes []QuotaScope `json:"scopes,omitempty"`
 
 	// scopeSelector narrows what is counted, as in a ResourceQuota.
 	// +optional
 	ScopeSelector *ScopeSelector `json:"scopeSelector,omitempty"`
 }
+
+// QuotaScope narrows what a quota counts.
+// +enum
+type QuotaScope string
+
+const (
+	// ScopeTerminating counts pods that have an activeDeadlineSeconds.
+	ScopeTerminating QuotaScope = "Terminating"
+	// ScopeNotTerminating counts pods that have no activeDeadlineSeconds.
+	ScopeNotTerminating QuotaScope = "NotTerminating"
+	// ScopeBestEffort counts pods that set no requests or limits.
+	ScopeBestEffort QuotaScope = "BestEffort"
+	// ScopeNotBestEffort counts pods that set requests or limits.
+	ScopeNotBestEffort QuotaScope = "NotBestEffort"
+	// ScopePriorityClass counts pods by their priority class.
+	ScopePriorityClass QuotaScope = "PriorityClass"
+	// ScopeCrossNamespacePodAffinity counts pods whose affinity terms reach other namespaces.
+	ScopeCrossNamespacePodAffinity QuotaScope = "CrossNamespacePodAffinity"
+	// ScopeVolumeAttributesClass counts claims by their volume attributes class.
+	ScopeVolumeAttributesClass QuotaScope = "VolumeAttributesClass"
+)
+
+// ScopeOperator relates a scope to values.
+// +enum
+type ScopeOperator string
+
+const (
+	// ScopeIn matches one of the values.
+	ScopeIn ScopeOperator = "In"
+	// ScopeNotIn matches none of the values.
+	ScopeNotIn ScopeOperator = "NotIn"
+	// ScopeExists matches whatever is in the scope.
+	ScopeExists ScopeOperator = "Exists"
+	// ScopeDoesNotExist matches whatever names no class.
+	ScopeDoesNotExist ScopeOperator = "DoesNotExist"
+)
 
 // ScopeSelector selects what a quota counts.
 type ScopeSelector struct {
@@ -36,11 +72,11 @@ type ScopeSelector struct {
 type ScopeRequirement struct {
 	// scopeName is the scope.
 	// +required
-	ScopeName corev1.ResourceQuotaScope `json:"scopeName"`
+	ScopeName QuotaScope `json:"scopeName"`
 
 	// operator is In, NotIn, Exists or DoesNotExist.
 	// +required
-	Operator corev1.ScopeSelectorOperator `json:"operator"`
+	Operator ScopeOperator `json:"operator"`
 
 	// values are for In and NotIn.
 	// +optional
@@ -54,11 +90,11 @@ type WorkspaceQuota struct {
 	// +required
 	Name string `json:"name"`
 
-	// hard caps what the workspace may use.
+	// hard caps what the workspace may use. The default is the tenant's total.
 	// +optional
 	Hard corev1.ResourceList `json:"hard,omitempty"`
 
-	// reserved is kept for the workspace and never lent to another.
+	// reserved is kept for the workspace and never lent to another. A reservation that does not fit is refused.
 	// +optional
 	Reserved corev1.ResourceList `json:"reserved,omitempty"`
 }

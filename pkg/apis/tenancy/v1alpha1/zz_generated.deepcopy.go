@@ -930,7 +930,7 @@ func (in *TenantQuota) DeepCopyInto(out *TenantQuota) {
 	}
 	if in.Scopes != nil {
 		in, out := &in.Scopes, &out.Scopes
-		*out = make([]corev1.ResourceQuotaScope, len(*in))
+		*out = make([]QuotaScope, len(*in))
 		copy(*out, *in)
 	}
 	if in.ScopeSelector != nil {

@@ -3,7 +3,7 @@
 package v1alpha1
 
 import (
-	v1 "k8s.io/api/core/v1"
+	tenancyv1alpha1 "github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 )
 
 // ScopeRequirementApplyConfiguration represents a declarative configuration of the ScopeRequirement type for use
@@ -12,9 +12,9 @@ import (
 // ScopeRequirement is one condition on a scope.
 type ScopeRequirementApplyConfiguration struct {
 	// scopeName is the scope.
-	ScopeName *v1.ResourceQuotaScope `json:"scopeName,omitempty"`
+	ScopeName *tenancyv1alpha1.QuotaScope `json:"scopeName,omitempty"`
 	// operator is In, NotIn, Exists or DoesNotExist.
-	Operator *v1.ScopeSelectorOperator `json:"operator,omitempty"`
+	Operator *tenancyv1alpha1.ScopeOperator `json:"operator,omitempty"`
 	// values are for In and NotIn.
 	Values []string `json:"values,omitempty"`
 }
@@ -28,7 +28,7 @@ func ScopeRequirement() *ScopeRequirementApplyConfiguration {
 // WithScopeName sets the ScopeName field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the ScopeName field is set to the value of the last call.
-func (b *ScopeRequirementApplyConfiguration) WithScopeName(value v1.ResourceQuotaScope) *ScopeRequirementApplyConfiguration {
+func (b *ScopeRequirementApplyConfiguration) WithScopeName(value tenancyv1alpha1.QuotaScope) *ScopeRequirementApplyConfiguration {
 	b.ScopeName = &value
 	return b
 }
@@ -36,7 +36,7 @@ func (b *ScopeRequirementApplyConfiguration) WithScopeName(value v1.ResourceQuot
 // WithOperator sets the Operator field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Operator field is set to the value of the last call.
-func (b *ScopeRequirementApplyConfiguration) WithOperator(value v1.ScopeSelectorOperator) *ScopeRequirementApplyConfiguration {
+func (b *ScopeRequirementApplyConfiguration) WithOperator(value tenancyv1alpha1.ScopeOperator) *ScopeRequirementApplyConfiguration {
 	b.Operator = &value
 	return b
 }

@@ -3,6 +3,7 @@
 package v1alpha1
 
 import (
+	tenancyv1alpha1 "github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	v1 "k8s.io/api/core/v1"
 )
 
@@ -16,7 +17,7 @@ type TenantQuotaApplyConfiguration struct {
 	// hard is the total of each resource, named as in a ResourceQuota.
 	Hard *v1.ResourceList `json:"hard,omitempty"`
 	// scopes narrow what is counted, as in a ResourceQuota.
-	Scopes []v1.ResourceQuotaScope `json:"scopes,omitempty"`
+	Scopes []tenancyv1alpha1.QuotaScope `json:"scopes,omitempty"`
 	// scopeSelector narrows what is counted, as in a ResourceQuota.
 	ScopeSelector *ScopeSelectorApplyConfiguration `json:"scopeSelector,omitempty"`
 }
@@ -46,7 +47,7 @@ func (b *TenantQuotaApplyConfiguration) WithHard(value v1.ResourceList) *TenantQ
 // WithScopes adds the given value to the Scopes field in the declarative configuration
 // and returns the receiver, so that objects can be build by chaining "With" function invocations.
 // If called multiple times, values provided by each call will be appended to the Scopes field.
-func (b *TenantQuotaApplyConfiguration) WithScopes(values ...v1.ResourceQuotaScope) *TenantQuotaApplyConfiguration {
+func (b *TenantQuotaApplyConfiguration) WithScopes(values ...tenancyv1alpha1.QuotaScope) *TenantQuotaApplyConfiguration {
 	for i := range values {
 		b.Scopes = append(b.Scopes, values[i])
 	}

@@ -13,9 +13,9 @@ import (
 type WorkspaceQuotaApplyConfiguration struct {
 	// name is the name of one of the tenant's quotas.
 	Name *string `json:"name,omitempty"`
-	// hard caps what the workspace may use.
+	// hard caps what the workspace may use. The default is the tenant's total.
 	Hard *v1.ResourceList `json:"hard,omitempty"`
-	// reserved is kept for the workspace and never lent to another.
+	// reserved is kept for the workspace and never lent to another. A reservation that does not fit is refused.
 	Reserved *v1.ResourceList `json:"reserved,omitempty"`
 }
 

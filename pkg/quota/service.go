@@ -1,0 +1,293 @@
+// Package quota enforces a tenant's totals with one native ResourceQuota in each workspace. Inside its share a workspace
+// needs only kube-apiserver. Beyond it, a webhook borrows from the tenant's ledger.
+package quota
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apiequality "k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+
+	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/catalog"
+	"github.com/tenantry/tenantry/pkg/ledger"
+	"github.com/tenantry/tenantry/pkg/provision"
+	"github.com/tenantry/tenantry/pkg/worker"
+)
+
+const (
+	// batchDelay gathers many changes of usage into one pass over a tenant.
+	batchDelay  = time.Second
+	urgentDelay = 50 * time.Millisecond
+	workers     = 2
+)
+
+// Service is the quota feature of one replica.
+type Service struct {
+	// Informer and the loops of EveryReplica run on each replica, and Balancer on the leader.
+	Informer cache.SharedIndexInformer
+	Balancer worker.Loop
+
+	catalog *catalog.Catalog
+	cluster *provision.Cluster
+	client  kubernetes.Interface
+	ledgers *ledger.Etcd
+
+	observed                    cache.ResourceEventHandlerRegistration
+	sweeper, widener, recounter worker.Loop
+	webhookInForce              atomic.Bool
+
+	mu    sync.Mutex
+	books map[string]*ledger.Book
+}
+
+// NewService subscribes to the catalog and to the informer of all namespaces, neither of which may be running yet.
+func NewService(cat *catalog.Catalog, cluster *provision.Cluster, namespaces cache.SharedInformer, ledgers *ledger.Etcd) (*Service, error) {
+	s := &Service{catalog: cat, cluster: cluster, client: cluster.Client, ledgers: ledgers, books: map[string]*ledger.Book{}}
+	s.Balancer = worker.Loop{Name: "quota", Workers: workers, All: s.tenantNames, Reconcile: s.unlessHeld(s.balance)}
+	s.sweeper = worker.Loop{Name: "quota-sweep", Workers: workers, All: s.tenantNames, Reconcile: s.unlessHeld(s.sweep)}
+	s.widener = worker.Loop{Name: "quota-widen", Workers: workers, All: s.narrowedNames, Reconcile: s.unlessHeld(s.widen)}
+	s.recounter = worker.Loop{Name: "quota-recount", Workers: 1, Reconcile: s.unlessHeld(s.recount),
+		All: func(context.Context) ([]string, error) { return nil, nil }}
+	cat.Tenants.OnChange(s.tenantChanged)
+	cat.Workspaces.OnChange(s.workspaceChanged)
+
+	s.Informer = coreinformers.NewFilteredResourceQuotaInformer(s.client, metav1.NamespaceAll, 0, nil,
+		func(options *metav1.ListOptions) { options.LabelSelector = v1alpha1.TenantLabel })
+	transformErr := s.Informer.SetTransform(summarize)
+	var quotasErr error
+	s.observed, quotasErr = s.Informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(obj any) { s.quotaChanged(obj.(*summary)) },
+		UpdateFunc: func(oldObj, obj any) {
+			if old, current := oldObj.(*summary), obj.(*summary); old.tenant != current.tenant {
+				s.quotaDeleted(cache.DeletedFinalStateUnknown{Obj: old})
+			}
+			s.quotaChanged(obj.(*summary))
+		},
+		DeleteFunc: s.quotaDeleted,
+	})
+	_, namespacesErr := namespaces.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		UpdateFunc: func(old, current any) {
+			if !maps.Equal(old.(*corev1.Namespace).Labels, current.(*corev1.Namespace).Labels) {
+				s.namespaceLeft(old)
+			}
+		},
+		DeleteFunc: s.namespaceLeft,
+	})
+	return s, errors.Join(transformErr, quotasErr, namespacesErr)
+}
+
+// EveryReplica returns the loops that finish what this replica's own memory or refusals have left to do.
+func (s *Service) EveryReplica() []*worker.Loop {
+	return []*worker.Loop{&s.sweeper, &s.widener, &s.recounter}
+}
+
+// summary is what the informer keeps of a ResourceQuota. It shares its amounts with the book.
+type summary struct {
+	metav1.ObjectMeta
+	tenant   string
+	view     ledger.View
+	narrowed bool
+}
+
+func summarize(obj any) (any, error) {
+	quota, ok := obj.(*corev1.ResourceQuota)
+	if !ok {
+		return obj, nil
+	}
+	return &summary{
+		ObjectMeta: metav1.ObjectMeta{Namespace: quota.Namespace, Name: quota.Name, ResourceVersion: quota.ResourceVersion},
+		tenant:     tenantOf(quota), view: viewOf(quota), narrowed: metav1.HasAnnotation(quota.ObjectMeta, narrowedAnnotation),
+	}, nil
+}
+
+// cached returns nil for a name that the informer does not know.
+func (s *Service) cached(name string) *summary {
+	obj, _, _ := s.Informer.GetStore().GetByKey(name)
+	quota, _ := obj.(*summary)
+	return quota
+}
+
+func (s *Service) quotaChanged(quota *summary) {
+	if quota.tenant == "" {
+		return
+	}
+	s.withBook(quota.tenant, func(book *ledger.Book) { book.Observe(quota.view) })
+	delay := batchDelay
+	if len(quota.view.Share) > 0 && !ledger.Covers(quota.view.Share, quota.view.Used) {
+		// A recount found more than the share, so the tenant may be in debt.
+		delay = urgentDelay
+	}
+	s.Balancer.AddAfter(quota.tenant, delay)
+	if quota.narrowed {
+		s.widener.AddAfter(nameOf(quota.view.Key), narrowFor)
+	}
+}
+
+func (s *Service) quotaDeleted(obj any) {
+	missed, unknown := obj.(cache.DeletedFinalStateUnknown)
+	if unknown {
+		obj = missed.Obj
+	}
+	quota, ok := obj.(*summary)
+	if !ok || quota.tenant == "" {
+		return
+	}
+	s.withBook(quota.tenant, func(book *ledger.Book) {
+		view := quota.view
+		if view.Gone = true; unknown {
+			book.Vanished(view)
+		} else {
+			book.Observe(view)
+		}
+	})
+	s.sweeper.AddAfter(quota.tenant, urgentDelay)
+}
+
+func (s *Service) namespaceLeft(obj any) {
+	if missed, unknown := obj.(cache.DeletedFinalStateUnknown); unknown {
+		obj = missed.Obj
+	}
+	if namespace, ok := obj.(*corev1.Namespace); ok && s.existingBook(namespace.Labels[v1alpha1.TenantLabel]) != nil {
+		s.sweeper.AddAfter(namespace.Labels[v1alpha1.TenantLabel], urgentDelay)
+	}
+}
+
+func (s *Service) tenantChanged(old, current *v1alpha1.Tenant) {
+	if name := cmp.Or(current, old).Name; !apiequality.Semantic.DeepEqual(poolsOf(old).quotas, poolsOf(current).quotas) {
+		s.declareAll(name)
+		s.Balancer.AddAfter(name, urgentDelay)
+		s.sweeper.AddAfter(name, batchDelay)
+	}
+}
+
+func (s *Service) workspaceChanged(old, current *v1alpha1.Workspace) {
+	if old != nil && current != nil && old.UID == current.UID && old.Generation == current.Generation &&
+		old.DeletionTimestamp.Equal(current.DeletionTimestamp) && apiequality.Semantic.DeepEqual(old.Status.Clusters, current.Status.Clusters) {
+		return
+	}
+	for _, workspace := range []*v1alpha1.Workspace{old, current} {
+		if workspace == nil || s.existingBook(workspace.Spec.Tenant) == nil {
+			continue
+		}
+		s.declare(workspace)
+		s.Balancer.AddAfter(workspace.Spec.Tenant, batchDelay)
+		if current == nil || current.UID != workspace.UID {
+			s.sweeper.AddAfter(workspace.Spec.Tenant, urgentDelay)
+		}
+	}
+}
+
+func (s *Service) existingBook(tenant string) *ledger.Book {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.books[tenant]
+}
+
+// withBook calls use, which must not wait for anything, while the book cannot be dropped.
+func (s *Service) withBook(tenant string, use func(*ledger.Book)) *ledger.Book {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	book := s.books[tenant]
+	if book == nil {
+		book = ledger.NewBook(s.ledgers.Store(tenant), tenantHost{s, tenant}, clock.RealClock{})
+		s.books[tenant] = book
+		s.tell(book, tenant, s.catalog.WorkspacesOfTenant(tenant))
+	}
+	use(book)
+	return book
+}
+
+// declare brings the book up to date with a workspace. Requests call it too, since the mirror's handlers may lag.
+func (s *Service) declare(workspace *v1alpha1.Workspace) *ledger.Book {
+	tenant := workspace.Spec.Tenant
+	return s.withBook(tenant, func(book *ledger.Book) { s.tell(book, tenant, []*v1alpha1.Workspace{workspace}) })
+}
+
+func (s *Service) declareAll(tenant string) *ledger.Book {
+	return s.withBook(tenant, func(book *ledger.Book) { s.tell(book, tenant, s.catalog.WorkspacesOfTenant(tenant)) })
+}
+
+// tell reads each workspace again, so that the order of its callers does not matter.
+func (s *Service) tell(book *ledger.Book, tenant string, workspaces []*v1alpha1.Workspace) {
+	pools := poolsOf(s.catalog.Tenants.Get(tenant))
+	for _, workspace := range workspaces {
+		var local, remote *ledger.Terms
+		if latest := s.catalog.Workspaces.Get(workspace.Name); latest != nil && latest.Spec.Tenant == tenant {
+			local = &ledger.Terms{Reserved: pools.reserved(latest)}
+			if latest.UID == workspace.UID && len(latest.Status.Clusters) > 0 {
+				remote = &ledger.Terms{Placed: pools.placed(latest.Status.Clusters)}
+			}
+		}
+		book.Declare(workspace.Name, local)
+		book.Declare(remoteHolder(workspace), remote)
+	}
+}
+
+// waitForHost returns once the books have been shown every ResourceQuota.
+func (s *Service) waitForHost(ctx context.Context) error {
+	select {
+	case <-s.observed.HasSyncedChecker().Done():
+		return s.cluster.WaitForCaches(ctx)
+	case <-ctx.Done():
+		return errors.New("the cluster's ResourceQuotas have not been read yet")
+	}
+}
+
+// current returns a tenant's pools as of now, once shares may be moved on the store's word.
+func (s *Service) current(ctx context.Context, tenant string) (pools, error) {
+	for _, ready := range []func(context.Context) error{s.waitForHost, s.catalog.DB.Sync, s.catalog.Recovery.Hold} {
+		if err := ready(ctx); err != nil {
+			return pools{}, err
+		}
+	}
+	return poolsOf(s.catalog.Tenants.Get(tenant)), nil
+}
+
+type reconciler = func(ctx context.Context, name string) (time.Duration, error)
+
+func (s *Service) unlessHeld(reconcile reconciler) reconciler {
+	return func(ctx context.Context, name string) (time.Duration, error) {
+		if s.catalog.Recovery.Hold(ctx) != nil {
+			return batchDelay, nil
+		}
+		return reconcile(ctx, name)
+	}
+}
+
+// tenantNames returns the tenants that have quotas or anything left of them. It waits out an outage.
+func (s *Service) tenantNames(ctx context.Context) ([]string, error) {
+	for {
+		names, err := s.catalog.Tenants.Names(ctx)
+		if err != nil {
+			return nil, err
+		}
+		names = slices.DeleteFunc(names, func(name string) bool {
+			tenant := s.catalog.Tenants.Get(name)
+			return tenant == nil || len(tenant.Spec.Quotas)+len(tenant.Status.Quotas) == 0
+		})
+		if recorded, err := s.ledgers.Tenants(ctx); err == nil {
+			return append(names, recorded...), nil
+		}
+		pause(ctx, batchDelay)
+	}
+}
+
+func pause(ctx context.Context, delay time.Duration) {
+	select {
+	case <-time.After(delay):
+	case <-ctx.Done():
+	}
+}

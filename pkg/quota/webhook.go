@@ -1,0 +1,229 @@
+package quota
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"github.com/tenantry/tenantry/pkg/admission"
+	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/ledger"
+)
+
+const (
+	// WebhookPath is where Review is served.
+	WebhookPath = "/quota"
+	webhookName = "quota." + v1alpha1.GroupName
+
+	// kube-apiserver charges the quotas of all namespaces on five workers, and each waits this long for a hung server.
+	webhookTimeoutSeconds = 1
+	// loanTimeout is longer, so that what was taken back for a large request is there for the next attempt.
+	loanTimeout = 3 * time.Second
+	// catchUpDelay lets kube-apiserver's cache see a write. It tries a charge four times, with no pause of its own.
+	catchUpDelay = 25 * time.Millisecond
+	cacheTimeout = 250 * time.Millisecond
+
+	// The quota controller reports what exists, which cannot be refused. Any other caller is taken for a charge.
+	notTheQuotaController = `!(request.userInfo.username in ['system:serviceaccount:kube-system:resourcequota-controller', 'system:kube-controller-manager'])`
+	beyondTheShare        = `has(object.status.used) && has(object.status.hard) && object.status.used.exists(name, name in object.status.hard &&
+  quantity(object.status.used[name]).isGreaterThan(quantity(oldObject.?status.?used[?name].orValue('0'))) &&
+  !oldObject.metadata.?annotations[?'` + ShareAnnotation + `'].orValue('').split(',').exists(part, part.startsWith(name + '=') &&
+    !quantity(part.split('=')[1]).isLessThan(quantity(object.status.used[name]))))`
+)
+
+// Webhooks returns the configuration that sends a charge to Review only if it passes the workspace's share.
+func Webhooks(client registrationv1.WebhookClientConfig) []*registrationv1.MutatingWebhookConfiguration {
+	return []*registrationv1.MutatingWebhookConfiguration{{
+		ObjectMeta: metav1.ObjectMeta{Name: ObjectName},
+		Webhooks: []registrationv1.MutatingWebhook{{
+			Name: webhookName, ClientConfig: client, AdmissionReviewVersions: []string{"v1"},
+			FailurePolicy: new(registrationv1.Fail), SideEffects: new(registrationv1.SideEffectClassNoneOnDryRun),
+			TimeoutSeconds: new(int32(webhookTimeoutSeconds)),
+			Rules: []registrationv1.RuleWithOperations{{
+				Operations: []registrationv1.OperationType{registrationv1.Update},
+				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"resourcequotas/status"}},
+			}},
+			ObjectSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+				{Key: v1alpha1.TenantLabel, Operator: metav1.LabelSelectorOpExists},
+			}},
+			MatchConditions: []registrationv1.MatchCondition{
+				{Name: "holds-a-share", Expression: `request.name.startsWith('` + ObjectName + `')`},
+				{Name: "is-a-charge", Expression: notTheQuotaController},
+				{Name: "passes-the-share", Expression: beyondTheShare},
+			},
+		}},
+	}}
+}
+
+// charged is the part of a reviewed object that is read. Its amounts stay text until the object is known to be real.
+type charged struct {
+	Metadata struct {
+		UID             types.UID         `json:"uid"`
+		ResourceVersion string            `json:"resourceVersion"`
+		Labels          map[string]string `json:"labels"`
+	} `json:"metadata"`
+	Status struct {
+		Used map[corev1.ResourceName]string `json:"used"`
+	} `json:"status"`
+}
+
+// plainQuantity rules out the digits and exponents that would take long to compute with.
+var plainQuantity = regexp.MustCompile(`^[0-9.]{1,40}([a-zA-Z]{0,2}|[eE][-+]?[0-9]{1,2})$`)
+
+func refusal(code int32, reason metav1.StatusReason, message string) error {
+	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message}}
+}
+
+func forbidden(message string) error {
+	return refusal(http.StatusForbidden, metav1.StatusReasonForbidden, message)
+}
+
+// Review is an admission.Handler. It raises the share in the very update that it admits, and never on the cluster
+// itself, so a forged call raises nothing.
+func (s *Service) Review(ctx context.Context, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
+	if ptr.Deref(request.DryRun, false) {
+		return admission.Refuse(forbidden("a dry run cannot borrow quota"))
+	}
+	started := time.Now()
+	loanCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), loanTimeout)
+	defer cancel()
+	share, err := s.borrow(loanCtx, request)
+	result := resultFailed
+	defer func() { countLoan(result, time.Since(started)) }()
+	switch {
+	case err == nil && share == nil:
+		result = resultGranted
+		return admission.Allow()
+	case err == nil:
+		result = resultGranted
+		return admission.Allow(admission.Add("/metadata/annotations/"+strings.ReplaceAll(ShareAnnotation, "/", "~1"), formatShare(share)))
+	case errors.As(err, new(*refused)):
+		result, err = resultRefused, forbidden(err.Error())
+	case errors.Is(err, ledger.ErrStale):
+		pause(ctx, catchUpDelay)
+		result, err = resultStale, refusal(http.StatusConflict, metav1.StatusReasonConflict, err.Error())
+	default:
+		klog.V(1).InfoS("Cannot lend quota", "namespace", request.Namespace, "err", err)
+		err = apierrors.NewServiceUnavailable("the workspace needs more than its share of the tenant's quota, and Tenantry cannot lend now; try again")
+	}
+	return admission.Refuse(err)
+}
+
+// refused is an answer that only a caller who has shown the real object gets.
+type refused struct{ message string }
+
+func (r *refused) Error() string { return r.message }
+
+// verify returns the object that a request is about, and what it asks for, if that is the object's current version.
+// All other requests get one answer, which tells nothing about any tenant.
+func (s *Service) verify(ctx context.Context, request *admissionv1.AdmissionRequest) (tenant string, view ledger.View, used ledger.Amounts, err error) {
+	var old, updated charged
+	if json.Unmarshal(request.OldObject.Raw, &old) != nil || json.Unmarshal(request.Object.Raw, &updated) != nil ||
+		updated.Metadata.ResourceVersion != old.Metadata.ResourceVersion {
+		return "", view, nil, ledger.ErrStale
+	}
+	if err := s.waitForHost(ctx); err != nil {
+		return "", view, nil, err
+	}
+	tenant = old.Metadata.Labels[v1alpha1.TenantLabel]
+	// Waiting for a new object to reach the cache, and not fetching it, keeps strangers from causing calls to the cluster.
+	var known *summary
+	if wait.PollUntilContextTimeout(ctx, countPoll, cacheTimeout, true, func(context.Context) (bool, error) {
+		known = s.cached(request.Namespace + "/" + request.Name)
+		return known != nil && known.tenant != "" && known.tenant == tenant && known.view.UID == old.Metadata.UID, nil
+	}) != nil {
+		return "", view, nil, ledger.ErrStale
+	}
+	if view, err = s.book(tenant).Verify(ctx, known.view.Key, old.Metadata.UID, versionOf(old.Metadata.ResourceVersion)); err != nil {
+		return "", view, nil, err
+	}
+	used = ledger.Amounts{}
+	for name, text := range updated.Status.Used {
+		if _, limited := view.Hard[name]; !limited {
+			continue
+		}
+		if !plainQuantity.MatchString(text) {
+			return "", view, nil, ledger.ErrStale
+		}
+		if used[name], err = resource.ParseQuantity(text); err != nil {
+			return "", view, nil, ledger.ErrStale
+		}
+	}
+	return tenant, view, used, nil
+}
+
+// borrow returns the new share, or nil if the old one will do.
+func (s *Service) borrow(ctx context.Context, request *admissionv1.AdmissionRequest) (ledger.Amounts, error) {
+	tenant, view, used, err := s.verify(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	pools, err := s.current(ctx, tenant)
+	if err != nil {
+		return nil, err
+	}
+	workspace := s.catalog.Workspaces.Get(view.Key.Holder)
+	if workspace == nil || workspace.Spec.Tenant != tenant || pools.tenant == "" {
+		return nil, &refused{fmt.Sprintf("namespace %q has used its share of the quota, and can borrow no more while its Workspace or Tenant is missing", view.Key.Holder)}
+	}
+	total, need := pools.totals[view.Key.Pool], ledger.Amounts{}
+	for name := range total {
+		if amount := used[name]; amount.Cmp(view.Used[name]) > 0 && amount.Cmp(view.Share[name]) > 0 {
+			need[name] = amount
+		}
+	}
+	if len(need) == 0 {
+		return nil, nil
+	}
+	// kube-apiserver checks status.hard, which lags behind a lowered cap.
+	if !ledger.Covers(view.Hard, need) {
+		return nil, &refused{fmt.Sprintf("workspace %q is limited to %s", workspace.Name, formatShare(quotav1.Mask(view.Hard, quotav1.ResourceNames(need))))}
+	}
+
+	share, err := s.declare(workspace).Lend(ctx, view, need, total)
+	if err != nil {
+		for pool := range pools.totals {
+			if pool != view.Key.Pool {
+				s.recounter.AddAfter(nameOf(ledger.Key{Pool: pool, Holder: workspace.Name}), quietFor)
+			}
+		}
+	}
+	if shortage := (*ledger.Shortage)(nil); errors.As(err, &shortage) {
+		requested := quotav1.Subtract(used, view.Used)
+		s.narrow(ctx, view, requested, shortage)
+		return nil, &refused{pools.full(shortage, view.Used[shortage.Resource], requested[shortage.Resource])}
+	}
+	return share, err
+}
+
+// full explains a refusal to a workspace that uses own.
+func (p pools) full(shortage *ledger.Shortage, own, requested resource.Quantity) string {
+	message := fmt.Sprintf("%s is full: %s, %s requested", p.culprit(shortage), shortage, &requested)
+	withheld := shortage.Total.DeepCopy()
+	withheld.Sub(shortage.Used)
+	if shortage.Limit.Cmp(own) > 0 {
+		withheld.Sub(shortage.Limit)
+		withheld.Add(own)
+	}
+	if withheld.Sign() > 0 {
+		message += fmt.Sprintf("; %s more reserved for other workspaces", &withheld)
+	}
+	return message
+}
