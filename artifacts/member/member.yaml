@@ -26,6 +26,14 @@ rules:
 - apiGroups: [""]
   resources: [resourcequotas/status]
   verbs: [update, patch]
+# A volume that outlives its claim is labelled with the workspace that used it.
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [list, watch, patch]
+# A new namespace must not inherit rights that were meant for an earlier one of its name.
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterrolebindings]
+  verbs: [list, watch]
 # Tenantry hands out roles whose rights it does not hold itself.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [clusterroles]
@@ -38,7 +46,11 @@ rules:
   verbs: [create]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-  verbs: [get, list, watch, create, update, patch, delete]
+  verbs: [get, list, watch, create, update, delete]
+# A dry run of this kind shows that the policies are enforced. None is ever stored.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  verbs: [list, watch, create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
