@@ -5,6 +5,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -30,12 +32,15 @@ const (
 
 	largeValues = `
 replicas: 3
-etcd: {servers: [%q], tlsSecret: etcd-client}
+etcd: {servers: [%[1]q], tlsSecret: etcd-client}
 tls: {existingSecret: serving}
 logging: {verbosity: 7}
 audit:
   rules: [{level: RequestResponse, verbs: [create]}]
 managedKinds: [{apiGroups: [policy], resources: [poddisruptionbudgets]}]
+signIn:
+  aws: {clusterID: test, stsEndpoint: %[2]q, caConfigMap: providers, allowedSystemGroups: ["system:nodes"]}
+  keystone: {url: %[2]q, caConfigMap: providers}
 gate:
   subjects: [{kind: User, name: alice@example.com}]
 `
@@ -61,7 +66,11 @@ func testLargeInstallation(t *testing.T, s *site) {
 	s.createSecret(t, platform, "etcd-client", ca.issue(t, "client", time.Hour))
 	s.createSecret(t, platform, "login", map[string][]byte{"password": []byte(password)})
 	s.admin.MustKubectl(t, "", "label", "secret", "login", "-n", platform, "tenancy.tenantry.dev/shared=true")
-	s.helmInstall(t, platform, fmt.Sprintf(largeValues, startEtcd(t, ca)))
+	// Nobody signs in: the server only has to accept its flags and files.
+	providers := httptest.NewTLSServer(http.NotFoundHandler())
+	t.Cleanup(providers.Close)
+	s.admin.MustKubectl(t, "", "create", "configmap", "providers", "-n", platform, "--from-literal=ca.crt="+string(serving["ca.crt"]))
+	s.helmInstall(t, platform, fmt.Sprintf(largeValues, startEtcd(t, ca), providers.URL))
 
 	pod := s.pods(t, platform, "server", 3)[0]
 	assert.NotEmpty(t, pod.Spec.TopologySpreadConstraints)
