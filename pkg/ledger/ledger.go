@@ -127,5 +127,5 @@ type Shortage struct {
 }
 
 func (s *Shortage) Error() string {
-	return fmt.Sprintf("%s: %s of %s used", s.Resource, s.Used.String(), s.Total.String())
+	return fmt.Sprintf("%s %s of %s used", s.Resource, s.Used.String(), s.Total.String())
 }

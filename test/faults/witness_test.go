@@ -21,7 +21,7 @@ import (
 	"github.com/tenantry/tenantry/test/harness"
 )
 
-var guards = []string{"isolation"}
+var guards = []string{"isolation", "quota"}
 
 // witness watches one tenant's objects in the cluster for what must never happen, even for a moment.
 type witness struct {

@@ -21,33 +21,32 @@ type Options struct {
 	APIServerFlags, TenantryFlags []string
 	// AuditWrites enables Plane().Writes.
 	AuditWrites bool
-	// Replicas, if 2 or more, runs that many servers on one external etcd.
-	Replicas int
 }
 
 // shared is set by Main before any test runs.
 var shared struct {
-	root    string
-	plane   *localcluster.ControlPlane
-	servers []*localcluster.Tenantry
-	admin   *Identity
+	root   string
+	plane  *localcluster.ControlPlane
+	server *localcluster.Tenantry
+	admin  *Identity
 }
 
-// Main is the body of a TestMain. It builds the programs, starts the cluster, runs the tests and exits.
-// If TENANTRY_TEST_DIR names a folder, the cluster's state and logs are kept there and used again.
+// Main is the body of a TestMain. It calls Run and exits.
 func Main(m *testing.M, options Options) {
-	flag.Parse()
-	if flag.Lookup("test.list").Value.String() != "" {
-		os.Exit(m.Run())
-	}
-	if err := run(context.Background(), m, options); err != nil {
+	if err := Run(m, options); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	os.Exit(0)
 }
 
-func run(ctx context.Context, m *testing.M, options Options) (err error) {
+// Run builds the programs, starts the cluster and runs the tests. A TestMain that returns exits with their result.
+// If TENANTRY_TEST_DIR names a folder, the cluster's state and logs are kept there and used again.
+func Run(m *testing.M, options Options) (err error) {
+	if flag.Parse(); flag.Lookup("test.list").Value.String() != "" {
+		m.Run()
+		return nil
+	}
+	ctx := context.Background()
 	if shared.root, err = localcluster.Root(); err != nil {
 		return err
 	}
@@ -68,67 +67,34 @@ func run(ctx context.Context, m *testing.M, options Options) (err error) {
 		return err
 	}
 	defer shared.plane.Close()
-	stopServers, err := startServers(ctx, options)
-	if err != nil {
+	if shared.server, err = shared.plane.StartTenantry(ctx, options.TenantryFlags...); err != nil {
 		return err
 	}
-	defer stopServers()
+	defer shared.server.Kill()
 	if shared.admin, err = newIdentity(localcluster.AdminUser, shared.plane.AdminConfig()); err != nil {
 		return err
 	}
 	if m.Run() != 0 {
-		for _, server := range shared.servers {
-			err = errors.Join(err, errors.New(localcluster.LogTail(server.LogPath(), 60)))
-		}
+		return errors.New(localcluster.LogTail(shared.server.LogPath(), 60))
 	}
-	return err
-}
-
-func startServers(ctx context.Context, options Options) (stop func(), err error) {
-	if options.Replicas < 2 {
-		server, err := shared.plane.StartTenantry(ctx, options.TenantryFlags...)
-		if err != nil {
-			return nil, err
-		}
-		shared.servers = []*localcluster.Tenantry{server}
-		return server.Kill, nil
-	}
-	etcd, err := localcluster.StartEtcd(ctx, filepath.Join(shared.plane.Dir(), "tenantry-etcd"), true)
-	if err != nil {
-		return nil, err
-	}
-	replicas, err := shared.plane.StartReplicas(ctx, options.Replicas, append([]string{"--etcd-servers=" + etcd.URL}, options.TenantryFlags...)...)
-	if err != nil {
-		etcd.Stop()
-		return nil, err
-	}
-	shared.servers = replicas.Servers
-	return func() {
-		replicas.Close()
-		etcd.Stop()
-	}, nil
+	return nil
 }
 
 // Plane is the shared control plane. A test that stops any of it calls RestoreAfter first.
 func Plane() *localcluster.ControlPlane { return shared.plane }
 
-// Server is the shared Tenantry process, or the first replica. A test that stops it calls RestoreAfter first.
-func Server() *localcluster.Tenantry { return shared.servers[0] }
+// Server is the shared Tenantry process. A test that stops it calls RestoreAfter first.
+func Server() *localcluster.Tenantry { return shared.server }
 
-// Servers are all of the shared Tenantry processes.
-func Servers() []*localcluster.Tenantry { return shared.servers }
-
-// RestoreAfter brings the shared cluster back when the test ends, with new Tenantry processes that
-// have the package's own flags. The test must not be parallel.
+// RestoreAfter brings the shared cluster back when the test ends, with a new Tenantry process that
+// has the package's own flags. The test must not be parallel.
 func RestoreAfter(t testing.TB) {
 	t.Cleanup(func() {
 		ctx := context.WithoutCancel(t.Context())
 		require.NoError(t, shared.plane.Start(ctx))
-		for _, server := range shared.servers {
-			// A clean stop hands the Lease over at once. Whether it was clean is not this test's concern.
-			_ = server.Stop()
-			require.NoError(t, server.Start(ctx))
-		}
+		// A clean stop hands the Lease over at once. Whether it was clean is not this test's concern.
+		_ = shared.server.Stop()
+		require.NoError(t, shared.server.Start(ctx))
 	})
 }
 

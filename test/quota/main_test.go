@@ -20,7 +20,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	harness.Main(m, harness.Options{AuditWrites: true})
+	harness.Main(m, harness.Options{})
 }
 
 // amounts reads "pods=5,requests.cpu=2".
