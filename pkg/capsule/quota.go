@@ -62,11 +62,16 @@ func (t *translation) total(name string, spec corev1.ResourceQuotaSpec) {
 	if len(spec.Hard) == 0 {
 		return
 	}
-	quota := v1alpha1.TenantQuota{Name: name, Hard: spec.Hard, Scopes: spec.Scopes}
+	quota := v1alpha1.TenantQuota{Name: name, Hard: spec.Hard}
+	for _, scope := range spec.Scopes {
+		quota.Scopes = append(quota.Scopes, v1alpha1.QuotaScope(scope))
+	}
 	if spec.ScopeSelector != nil {
 		quota.ScopeSelector = &v1alpha1.ScopeSelector{}
 		for _, requirement := range spec.ScopeSelector.MatchExpressions {
-			quota.ScopeSelector.MatchExpressions = append(quota.ScopeSelector.MatchExpressions, v1alpha1.ScopeRequirement(requirement))
+			quota.ScopeSelector.MatchExpressions = append(quota.ScopeSelector.MatchExpressions, v1alpha1.ScopeRequirement{
+				ScopeName: v1alpha1.QuotaScope(requirement.ScopeName), Operator: v1alpha1.ScopeOperator(requirement.Operator), Values: requirement.Values,
+			})
 		}
 	}
 	t.to.Quotas = append(t.to.Quotas, quota)
