@@ -30,8 +30,8 @@ func (t *translation) namespaceMetadata() {
 	const field = "spec.namespaceOptions"
 	options := &t.from.Spec.NamespaceOptions
 	const closed = "is not needed: workspaces set only the keys in spec.policy.allowedNamespaceMetadata, which is empty"
-	t.reportIf(options.ForbiddenLabels.set, Stricter, field+".forbiddenLabels", closed)
-	t.reportIf(options.ForbiddenAnnotations.set, Stricter, field+".forbiddenAnnotations", closed)
+	t.reportIf(options.ForbiddenLabels.set(), Stricter, field+".forbiddenLabels", closed)
+	t.reportIf(options.ForbiddenAnnotations.set(), Stricter, field+".forbiddenAnnotations", closed)
 	t.reportIf(options.RequiredMetadata.set, Looser, field+".requiredMetadata", "is not enforced; give the keys values in spec.namespaceMetadata")
 	t.reportIf(options.ManagedMetadataOnly, Note, field+".managedMetadataOnly", "turn it off in Capsule before you adopt, or Capsule will strip Tenantry's labels from the namespaces")
 
@@ -136,6 +136,8 @@ func (t *translation) workspaces() {
 func (t *translation) compareNamespace(field string, namespace Object) {
 	own, level := v1alpha1.PodSecurityLevel(namespace.Labels[podSecurityLabel]), cmp.Or(t.to.Policy.PodSecurity, v1alpha1.PodSecurityBaseline)
 	t.reportIf(StricterLevel(own, level), Looser, field, fmt.Sprintf("enforces the %s Pod Security level, and would get the tenant's, %s", own, level))
+	selector, _ := labels.ConvertSelectorToLabelsMap(namespace.Annotations[nodeSelectorAnnotation])
+	t.reportIf(!selector.AsSelector().Matches(labels.Set(t.to.Policy.NodeSelector)), Looser, field, fmt.Sprintf("has the node selector %s, which the tenant's does not include", selector))
 	t.reportIf(namespace.Labels["projectcapsule.dev/cordoned"] == "true" && !t.from.Spec.Cordoned, Looser, field, "is cordoned, but Tenantry cordons only whole tenants")
 }
 

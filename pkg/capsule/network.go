@@ -99,8 +99,8 @@ func (t *translation) services() {
 	const field = "spec.serviceOptions"
 	options := &t.from.Spec.ServiceOptions
 	t.reportIf(options.AdditionalMetadata.set, Looser, field+".additionalMetadata", "is not put on Services, which may have kept a load balancer private")
-	t.reportIf(options.ForbiddenLabels.set, Looser, field+".forbiddenLabels", "is not enforced; write it as a ValidatingAdmissionPolicy")
-	t.reportIf(options.ForbiddenAnnotations.set, Looser, field+".forbiddenAnnotations", "is not enforced; write it as a ValidatingAdmissionPolicy")
+	t.reportIf(options.ForbiddenLabels.set(), Looser, field+".forbiddenLabels", "is not enforced; write it as a ValidatingAdmissionPolicy")
+	t.reportIf(options.ForbiddenAnnotations.set(), Looser, field+".forbiddenAnnotations", "is not enforced; write it as a ValidatingAdmissionPolicy")
 	if allowed := options.AllowedServices; allowed != nil {
 		types := []corev1.ServiceType{corev1.ServiceTypeClusterIP}
 		for kind, setting := range map[corev1.ServiceType]*bool{

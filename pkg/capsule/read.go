@@ -18,8 +18,7 @@ import (
 )
 
 const (
-	// MaxFileBytes is the size of the largest file that Read accepts.
-	MaxFileBytes = 64 << 20
+	maxFileBytes = 64 << 20
 	maxListDepth = 8
 )
 
@@ -33,12 +32,12 @@ type Object struct {
 
 // Read returns the objects in a file of YAML documents or JSON values, with lists unpacked.
 func Read(name string, file io.Reader) ([]Object, error) {
-	data, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if len(data) > MaxFileBytes {
-		return nil, fmt.Errorf("%s is larger than %d MiB; split it", name, MaxFileBytes>>20)
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("%s is larger than %d MiB; split it", name, maxFileBytes>>20)
 	}
 	if data, _, err = transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data); err != nil {
 		return nil, fmt.Errorf("%s: save it as UTF-8: %w", name, err)
@@ -58,6 +57,10 @@ func Read(name string, file io.Reader) ([]Object, error) {
 		}
 		if len(document) == 0 || string(document) == "null" {
 			continue
+		}
+		// JSON that is not also YAML, as with several values in a row, has passed repeatedKeys unread.
+		if repeated, _ := kjson.UnmarshalStrict(document, new(any), kjson.DisallowDuplicateFields); len(repeated) > 0 {
+			return nil, fmt.Errorf("%s: %w; remove one", source, repeated[0])
 		}
 		found, err := unpack(source, document, metav1.TypeMeta{}, 0)
 		if err != nil {
@@ -87,6 +90,10 @@ func unpack(source string, document []byte, implied metav1.TypeMeta, depth int) 
 		Items                        []json.RawMessage `json:"items"`
 	}
 	envelope.TypeMeta = implied
+	if bytes.HasPrefix(document, []byte("[")) {
+		// A bare array, as jq .items leaves it.
+		document = fmt.Appendf(nil, `{"apiVersion":"v1","kind":"List","items":%s}`, document)
+	}
 	if !yaml.IsJSONBuffer(document) {
 		return nil, fmt.Errorf("%s is not a Kubernetes object", source)
 	}

@@ -137,16 +137,23 @@ type namespaceOptions struct {
 		NamespaceSelector          opaque `json:"namespaceSelector"`
 		v1alpha1.NamespaceMetadata `json:",inline"`
 	} `json:"additionalMetadataList"`
-	RequiredMetadata     opaque `json:"requiredMetadata"`
-	ForbiddenLabels      opaque `json:"forbiddenLabels"`
-	ForbiddenAnnotations opaque `json:"forbiddenAnnotations"`
-	ManagedMetadataOnly  bool   `json:"managedMetadataOnly"`
+	RequiredMetadata     opaque     `json:"requiredMetadata"`
+	ForbiddenLabels      deniedList `json:"forbiddenLabels"`
+	ForbiddenAnnotations deniedList `json:"forbiddenAnnotations"`
+	ManagedMetadataOnly  bool       `json:"managedMetadataOnly"`
 }
 
 type allowedList struct {
 	Allowed      []string `json:"allowed"`
 	AllowedRegex string   `json:"allowedRegex"`
 }
+
+type deniedList struct {
+	Denied      []string `json:"denied"`
+	DeniedRegex string   `json:"deniedRegex"`
+}
+
+func (d deniedList) set() bool { return len(d.Denied) > 0 || d.DeniedRegex != "" }
 
 type classList struct {
 	allowedList
@@ -170,7 +177,7 @@ type serviceOptions struct {
 	ExternalIPs *struct {
 		Allowed []string `json:"allowed"`
 	} `json:"externalIPs"`
-	AdditionalMetadata   opaque `json:"additionalMetadata"`
-	ForbiddenLabels      opaque `json:"forbiddenLabels"`
-	ForbiddenAnnotations opaque `json:"forbiddenAnnotations"`
+	AdditionalMetadata   opaque     `json:"additionalMetadata"`
+	ForbiddenLabels      deniedList `json:"forbiddenLabels"`
+	ForbiddenAnnotations deniedList `json:"forbiddenAnnotations"`
 }

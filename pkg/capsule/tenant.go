@@ -187,14 +187,24 @@ func (r *Result) configuration(obj Object) error {
 	var configuration struct {
 		Spec struct {
 			ProtectedNamespaceRegex string `json:"protectedNamespaceRegex"`
+			NodeMetadata            struct {
+				ForbiddenLabels      deniedList `json:"forbiddenLabels"`
+				ForbiddenAnnotations deniedList `json:"forbiddenAnnotations"`
+			} `json:"nodeMetadata"`
 		} `json:"spec"`
 	}
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(obj.JSON, &configuration); err != nil {
 		return fmt.Errorf("%s: %w", obj.Source, err)
 	}
-	if configuration.Spec.ProtectedNamespaceRegex != "" {
+	spec := &configuration.Spec
+	guardsNodes := spec.NodeMetadata.ForbiddenLabels.set() || spec.NodeMetadata.ForbiddenAnnotations.set()
+	if spec.ProtectedNamespaceRegex != "" {
 		r.skip(Looser, obj, "has a protectedNamespaceRegex, but Tenantry limits names only by the tenant's prefix")
-	} else {
+	}
+	if guardsNodes {
+		r.skip(Looser, obj, "has nodeMetadata, but Tenantry does not guard nodes; give no tenant the right to change them")
+	}
+	if spec.ProtectedNamespaceRegex == "" && !guardsNodes {
 		r.skip(Note, obj, "is not imported; bind Capsule's administrators to the ClusterRole tenantry:platform-admin")
 	}
 	return nil

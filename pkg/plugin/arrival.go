@@ -26,7 +26,7 @@ type arrival struct {
 	impact
 	namespace *corev1.Namespace
 	tenant    *v1alpha1.Tenant
-	// siblings are the workspaces that the tenant has already.
+	// siblings are the tenant's other workspaces.
 	siblings []v1alpha1.Workspace
 	// leaving is the tenant that the namespace moves out of, if any.
 	leaving string
@@ -35,6 +35,7 @@ type arrival struct {
 func (s *session) newArrival(ctx context.Context, namespace *corev1.Namespace, tenant string) (a *arrival, err error) {
 	a = &arrival{session: s, namespace: namespace}
 	a.tenant, a.siblings, err = s.tenantWithWorkspaces(ctx, tenant)
+	a.siblings = slices.DeleteFunc(a.siblings, func(sibling v1alpha1.Workspace) bool { return sibling.Name == namespace.Name })
 	return a, err
 }
 

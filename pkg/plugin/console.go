@@ -38,13 +38,11 @@ type console struct {
 	warned map[string]bool
 }
 
-func isTerminal[Stream any](stream Stream) bool {
-	file, isFile := any(stream).(*os.File)
-	return isFile && term.IsTerminal(int(file.Fd()))
-}
+func isTerminal(file *os.File) bool { return file != nil && term.IsTerminal(int(file.Fd())) }
 
 func newConsole(writer io.Writer) *console {
-	terminal := isTerminal(writer) && os.Getenv("TERM") != "dumb"
+	file, _ := writer.(*os.File)
+	terminal := isTerminal(file) && os.Getenv("TERM") != "dumb"
 	return &console{writer: writer, terminal: terminal, coloured: terminal && os.Getenv("NO_COLOR") == "", warned: map[string]bool{}}
 }
 

@@ -12,7 +12,7 @@ import (
 func (s *session) cordonCommand() *cobra.Command {
 	var cordon v1alpha1.Cordon
 	cmd := s.cordonChange(&cordon, "cordoned")
-	cmd.Use, cmd.Short = "cordon TENANT --reason TEXT", "Freeze a tenant"
+	cmd.Use, cmd.Short = "cordon TENANT [--reason TEXT]", "Freeze a tenant"
 	cmd.Long = `Freeze a tenant: it gets no new workspaces, and its people cannot write in its namespaces.
 What is running carries on. This is for platform admins.`
 	cmd.Example = `  kubectl tenantry cordon acme --reason "unpaid invoice"`
@@ -28,19 +28,18 @@ func (s *session) uncordonCommand() *cobra.Command {
 
 func (s *session) cordonChange(cordon *v1alpha1.Cordon, outcome string) *cobra.Command {
 	var timeout time.Duration
-	cmd := &cobra.Command{
+	cmd := s.acting(&cobra.Command{
 		Args: arguments(1, 1), ValidArgsFunction: completeFirst(s.completeNames("tenants")),
-		RunE: s.connected(func(ctx context.Context, args []string) error {
-			tenant, err := mergePatch(ctx, s.tenants, args[0], specPatch[map[string]*v1alpha1.Cordon]{Spec: map[string]*v1alpha1.Cordon{"cordon": cordon}})
-			if err == nil {
-				err = s.awaitRollout(ctx, tenant, timeout)
-			}
-			if err == nil {
-				s.out.printf("tenant %q %s", tenant.Name, outcome)
-			}
-			return err
-		}),
-	}
+	}, func(ctx context.Context, args []string) (object, error) {
+		tenant, err := mergePatch(ctx, s.tenants, args[0], specPatch[map[string]*v1alpha1.Cordon]{Spec: map[string]*v1alpha1.Cordon{"cordon": cordon}})
+		if err == nil {
+			err = s.awaitRollout(ctx, tenant, timeout)
+		}
+		if err == nil {
+			s.out.printf("tenant %q %s", tenant.Name, outcome)
+		}
+		return tenant, err
+	})
 	timeoutFlag(cmd, &timeout)
 	return cmd
 }

@@ -39,24 +39,24 @@ func (f *createFlags) pretends() bool {
 	return f.dryRun.value == "client" || f.dryRun.value == "server"
 }
 
-func printCreated[T any](s *session, flags *createFlags, kind, name string, obj T) error {
+func (s *session) printCreated(flags *createFlags, kind string, created object) error {
 	switch {
 	case flags.output.structured():
-		return encode(s.out, &flags.output, obj)
+		return encodeObject(s.out, &flags.output, created)
 	case flags.pretends():
-		s.out.printf("%s %q created (%s dry run)", kind, name, flags.dryRun.value)
+		s.out.printf("%s %q created (%s dry run)", kind, created.GetName(), flags.dryRun.value)
 	default:
-		s.out.printf("%s %q created", kind, name)
+		s.out.printf("%s %q created", kind, created.GetName())
 	}
 	return nil
 }
 
-func printDraft[Spec any](s *session, flags *createFlags, kind string, metadata metav1.ObjectMeta, spec Spec) error {
-	draft, err := manifestOf(kind, metadata, spec)
-	if err != nil {
-		return err
+// printDraft prints an object that the server has not seen, and so has no status.
+func printDraft[Spec any](s *session, flags *createFlags, kind string, obj object, spec Spec) error {
+	if !flags.output.structured() {
+		return s.printCreated(flags, strings.ToLower(kind), obj)
 	}
-	return printCreated(s, flags, strings.ToLower(kind), metadata.Name, draft)
+	return encode(s.out, &flags.output, manifestOf(kind, obj.GetName(), spec))
 }
 
 func (s *session) createTenantCommand() *cobra.Command {
@@ -131,7 +131,7 @@ func (s *session) createTenant(ctx context.Context, tenant *v1alpha1.Tenant, fla
 		if errs := validation.Tenant(defaulted); len(errs) > 0 {
 			return errs.ToAggregate()
 		}
-		return printDraft(s, flags, "Tenant", tenant.ObjectMeta, tenant.Spec)
+		return printDraft(s, flags, "Tenant", tenant, tenant.Spec)
 	}
 	if err := s.connect(); err != nil {
 		return err
@@ -143,8 +143,7 @@ func (s *session) createTenant(ctx context.Context, tenant *v1alpha1.Tenant, fla
 	if len(tenant.Spec.Members) == 0 {
 		s.err.warn(fmt.Sprintf("the tenant has no owner; add one with: kubectl tenantry member add %s USER --role owner", tenant.Name))
 	}
-	created.TypeMeta, created.ManagedFields = typeMeta("Tenant"), nil
-	return printCreated(s, flags, "tenant", created.Name, created)
+	return s.printCreated(flags, "tenant", created)
 }
 
 func (s *session) createWorkspaceCommand() *cobra.Command {
@@ -215,7 +214,7 @@ func (s *session) createWorkspace(ctx context.Context, workspace *v1alpha1.Works
 		if errs := validation.Workspace(defaulted, nil, ""); len(errs) > 0 {
 			return errs.ToAggregate()
 		}
-		return printDraft(s, flags, "Workspace", workspace.ObjectMeta, workspace.Spec)
+		return printDraft(s, flags, "Workspace", workspace, workspace.Spec)
 	}
 	if err := s.connect(); err != nil {
 		return err
@@ -233,6 +232,5 @@ func (s *session) createWorkspace(ctx context.Context, workspace *v1alpha1.Works
 	if err != nil {
 		return err
 	}
-	created.TypeMeta, created.ManagedFields = typeMeta("Workspace"), nil
-	return printCreated(s, flags, "workspace", created.Name, created)
+	return s.printCreated(flags, "workspace", created)
 }

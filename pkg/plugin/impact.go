@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -65,12 +66,13 @@ func (s *session) confirm(ctx context.Context, flags *confirmFlags, action strin
 	if err := s.printEffects(&flags.output, effects); err != nil {
 		return false, err
 	}
+	input, _ := s.in.(*os.File)
 	switch i := slices.IndexFunc(effects, func(e effect) bool { return e.Severity == blocks }); {
 	case i >= 0:
 		return false, fmt.Errorf("cannot %s, and nothing was changed: %s", action, effects[i].Message)
 	case flags.dryRun || flags.yes:
 		return !flags.dryRun, nil
-	case !isTerminal(s.in):
+	case !isTerminal(input):
 		return false, fmt.Errorf("nothing was changed, since there is no terminal to ask on; to %s, give --yes", action)
 	}
 	fmt.Fprint(s.err.writer, clean("Go ahead and "+action+"? [y/N] "))

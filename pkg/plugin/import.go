@@ -3,6 +3,7 @@ package plugin
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -153,14 +154,14 @@ func (s *session) printImport(result *capsule.Result, format *output, allowLoose
 		return fmt.Errorf("%w: see the %s marked looser; enforce them in another way or accept the loss, then give --allow-looser", errLooser, count(loosened, "line"))
 	}
 
-	var manifests []manifest
+	var manifests []json.RawMessage
 	var errs []error
-	add := func(m manifest, err error) { manifests, errs = append(manifests, m), append(errs, err) }
+	add := func(manifest []byte, err error) { manifests, errs = append(manifests, manifest), append(errs, err) }
 	for _, tenant := range result.Tenants {
-		add(manifestOf("Tenant", tenant.ObjectMeta, tenant.Spec))
+		add(json.Marshal(manifestOf("Tenant", tenant.Name, tenant.Spec)))
 	}
 	for _, workspace := range result.Workspaces {
-		add(manifestOf("Workspace", workspace.ObjectMeta, workspace.Spec))
+		add(json.Marshal(manifestOf("Workspace", workspace.Name, workspace.Spec)))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err

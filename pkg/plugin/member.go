@@ -23,20 +23,22 @@ type memberOptions struct {
 	subjectFlags
 	tenant, workspace, role string
 	timeout                 time.Duration
+	// changed is the tenant or workspace with its new members.
+	changed object
 }
 
 func (s *session) memberCommand(o *memberOptions, roleUsage string, run func(context.Context, []v1alpha1.Subject) error) *cobra.Command {
-	cmd := &cobra.Command{
+	cmd := s.acting(&cobra.Command{
 		Args: arguments(1, -1), ValidArgsFunction: completeFirst(s.completeNames("tenants")),
-		RunE: s.connected(func(ctx context.Context, args []string) error {
-			subjects, err := o.parseSome(args[1:]...)
-			if err != nil {
-				return err
-			}
-			o.tenant = args[0]
-			return run(ctx, subjects)
-		}),
-	}
+	}, func(ctx context.Context, args []string) (object, error) {
+		subjects, err := o.parseSome(args[1:]...)
+		if err != nil {
+			return nil, err
+		}
+		o.tenant = args[0]
+		err = run(ctx, subjects)
+		return o.changed, err
+	})
 	o.addTo(cmd, "", "whose membership to change")
 	timeoutFlag(cmd, &o.timeout)
 	cmd.Flags().StringVar(&o.workspace, "workspace", "", "change the members of this workspace, not the tenant's")
@@ -163,7 +165,7 @@ func (s *session) changeMembers(ctx context.Context, o *memberOptions, change fu
 			if members := change(slices.Clone(tenant.Spec.Members)); !apiequality.Semantic.DeepEqual(members, tenant.Spec.Members) {
 				tenant, err = patchMembers(ctx, s.tenants, tenant, membersPatch{Members: members})
 			}
-			settled = func() error { return s.awaitRollout(ctx, tenant, o.timeout) }
+			o.changed, settled = tenant, func() error { return s.awaitRollout(ctx, tenant, o.timeout) }
 			return err
 		}
 		workspace, err := s.workspaces.Get(ctx, o.workspace, metav1.GetOptions{})
@@ -176,7 +178,7 @@ func (s *session) changeMembers(ctx context.Context, o *memberOptions, change fu
 		if members := change(slices.Clone(workspace.Spec.Members)); !apiequality.Semantic.DeepEqual(members, workspace.Spec.Members) {
 			workspace, err = patchMembers(ctx, s.workspaces, workspace, membersPatch{Members: members})
 		}
-		settled = func() error { return s.awaitObserved(ctx, workspace, o.timeout) }
+		o.changed, settled = workspace, func() error { return s.awaitObserved(ctx, workspace, o.timeout) }
 		return err
 	})
 	if err != nil {

@@ -46,6 +46,7 @@ func (s *session) moveCommand() *cobra.Command {
 The namespace keeps its name, workloads and volumes. The old tenant loses access before the new one gains it:
 the workspace's manager and members go, hand-made RoleBindings keep only the namespace's own ServiceAccounts, and
 Secrets that Tenantry copied in are deleted. Templates and namespace metadata stay where the new tenant allows them.
+Between the two tenants the namespace has no quota or guardrails, and only its own ServiceAccounts have access.
 After a failure, run the command again. To go back instead, run it with the old tenant.`,
 		Example: "  kubectl tenantry move acme-web --to globex",
 		Args:    arguments(1, 1), ValidArgsFunction: completeFirst(s.completeNames("workspaces")),
@@ -146,7 +147,6 @@ func (m *move) plan(ctx context.Context) error {
 	}
 	m.wanted = m.successor()
 	if m.returning() {
-		m.siblings = slices.DeleteFunc(m.siblings, func(sibling v1alpha1.Workspace) bool { return sibling.Name == m.wanted.Name })
 		return m.room(ctx, m.wanted)
 	}
 	m.addf(informs, "access", "lost by the members of tenant %q", m.leaving)

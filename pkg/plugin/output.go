@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/generated/clientset/versioned/scheme"
 )
 
 // choice is a flag that takes one of a few words.
@@ -70,6 +72,41 @@ func encode[T any](to *console, format *output, value T) error {
 	return err
 }
 
+// object is a Tenant or a Workspace.
+type object interface {
+	metav1.Object
+	runtime.Object
+}
+
+func encodeObject(to *console, format *output, obj object) error {
+	// The typed client leaves the kind out.
+	kinds, _, err := scheme.Scheme.ObjectKinds(obj)
+	if err != nil {
+		return err
+	}
+	obj.GetObjectKind().SetGroupVersionKind(kinds[0])
+	obj.SetManagedFields(nil)
+	return encode(to, format, obj)
+}
+
+// acting completes a command that acts on one object. With -o it prints that object, and its messages make way.
+func (s *session) acting(cmd *cobra.Command, run func(ctx context.Context, args []string) (object, error)) *cobra.Command {
+	var format output
+	format.addFlag(cmd)
+	cmd.RunE = s.connected(func(ctx context.Context, args []string) error {
+		stdout := s.out
+		if format.structured() {
+			s.out = s.err
+		}
+		obj, err := run(ctx, args)
+		if err != nil || !format.structured() {
+			return err
+		}
+		return encodeObject(stdout, &format, obj)
+	})
+	return cmd
+}
+
 // list is what kubectl prints for several objects.
 type list[T any] struct {
 	metav1.TypeMeta `json:",inline"`
@@ -81,17 +118,15 @@ func listOf[T any](items []T) list[T] {
 }
 
 // manifest is an object as a person would write it, with no status.
-type manifest struct {
+type manifest[Spec any] struct {
 	metav1.TypeMeta `json:",inline"`
-	Metadata        metav1.ObjectMeta    `json:"metadata"`
-	Spec            runtime.RawExtension `json:"spec"`
+	Metadata        metav1.ObjectMeta `json:"metadata"`
+	Spec            Spec              `json:"spec"`
 }
 
-func manifestOf[Spec any](kind string, metadata metav1.ObjectMeta, spec Spec) (manifest, error) {
-	raw, err := json.Marshal(spec)
-	return manifest{TypeMeta: typeMeta(kind), Metadata: metadata, Spec: runtime.RawExtension{Raw: raw}}, err
-}
-
-func typeMeta(kind string) metav1.TypeMeta {
-	return metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: kind}
+func manifestOf[Spec any](kind, name string, spec Spec) manifest[Spec] {
+	return manifest[Spec]{
+		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: kind},
+		Metadata: metav1.ObjectMeta{Name: name}, Spec: spec,
+	}
 }

@@ -12,20 +12,19 @@ import (
 )
 
 func (s *session) useCommand() *cobra.Command {
-	return &cobra.Command{
+	return s.acting(&cobra.Command{
 		Use:     "use WORKSPACE",
 		Short:   "Make a workspace the namespace of the current context",
 		Example: "  kubectl tenantry use acme-web",
 		Args:    arguments(1, 1), ValidArgsFunction: completeFirst(s.completeNames("workspaces")),
-		RunE: s.connected(func(ctx context.Context, args []string) error {
-			workspace, err := s.workspaces.Get(ctx, args[0], metav1.GetOptions{})
-			if err != nil {
-				return err
-			}
-			s.warnUnlessReady("workspace", workspace.Name, workspace.Status.CommonStatus)
-			return s.switchNamespace(workspace.Name)
-		}),
-	}
+	}, func(ctx context.Context, args []string) (object, error) {
+		workspace, err := s.workspaces.Get(ctx, args[0], metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		s.warnUnlessReady("workspace", workspace.Name, workspace.Status.CommonStatus)
+		return workspace, s.switchNamespace(workspace.Name)
+	})
 }
 
 func (s *session) switchNamespace(namespace string) error {
