@@ -18,12 +18,12 @@ import (
 )
 
 // A follower polls at most 2.2 retry periods apart, once to see the last renewal and once to take over,
-// so it replaces a killed leader within 19 seconds.
+// so it replaces a killed leader within 15 seconds.
 const (
 	leaseName     = "tenantry"
-	leaseDuration = 12 * time.Second
-	renewDeadline = 8 * time.Second
-	retryPeriod   = 1500 * time.Millisecond
+	leaseDuration = 10 * time.Second
+	renewDeadline = 7 * time.Second
+	retryPeriod   = time.Second
 )
 
 // candidate runs tasks while it holds the Lease.

@@ -25,11 +25,13 @@ var totals = Totals{poolName: count(total)}
 
 // replica runs one operation at a time, as a coroutine that stops before and after each call.
 type replica struct {
-	link   *link
-	book   *Book
-	seen   int
-	resume func() (struct{}, bool)
-	kill   func()
+	link *link
+	book *Book
+	seen int
+	// stalled is how many turns the operation sits out, as in a long pause of its process.
+	stalled int
+	resume  func() (struct{}, bool)
+	kill    func()
 }
 
 type model struct {
@@ -91,11 +93,13 @@ func (r *replica) begin(operation func()) {
 }
 
 func (r *replica) advance() {
-	if r.resume == nil {
+	if r.stalled--; r.resume == nil || r.stalled > 0 {
 		return
 	}
 	if _, running := r.resume(); !running {
 		r.resume = nil
+	} else if r.link.random.IntN(20) == 0 {
+		r.stalled = r.link.random.IntN(80)
 	}
 }
 
@@ -198,7 +202,7 @@ func TestNoUnitIsSpentTwiceOrLostForGood(t *testing.T) {
 	var stored int
 	for seed := range uint64(300) {
 		m := newModel(seed)
-		for step := range 2000 {
+		for step := range 4000 {
 			m.step(t.Context())
 			if exposure := m.exposure(); exposure > total {
 				t.Fatalf("seed %d, step %d: %d pods could exist, of %d", seed, step, exposure, total)

@@ -33,12 +33,18 @@ var rows = []row{
 	{"burst1000", burst(1000)},
 	{"writes", writesPerWorkspace},
 	{"rollout", rollout},
+	{"pods", guardedPods},
+	{"lending", lending},
+	{"overshoot", overshoot},
+	{"placement", placeOnMember},
+	{"aws", awsSignIn},
+	{"keystone", keystoneSignIn},
 	{"kubectl", withKubectl},
 	{"shapes", shapes},
 	{"scale", scale},
 }
 
-var daily = []string{"one", "burst100", "writes", "rollout"}
+var daily = []string{"one", "burst100", "writes", "rollout", "pods"}
 
 func main() {
 	var o options

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -33,8 +32,8 @@ func placeOnMember(ctx context.Context, _ options) error {
 const memberName = "edge-1"
 
 func timePlacing(ctx context.Context, c *cluster, add func(tenant, name string) error) (time.Duration, error) {
-	const tenants, workspaces, clients = 25, 100, 16
-	tenant := func(i int) string { return "team" + strconv.Itoa(i%tenants) }
+	const tenants, workspaces = 25, 100
+	tenant := func(i int) string { return teamName(i % tenants) }
 	for i := range tenants {
 		if err := c.addTenant(ctx, tenant(i), func(spec *v1alpha1.TenantSpec) { spec.AllowedClusters = []string{memberName} }); err != nil {
 			return 0, err
@@ -45,17 +44,14 @@ func timePlacing(ctx context.Context, c *cluster, add func(tenant, name string) 
 		return 0, err
 	}
 	return timed(func() error {
-		var group errgroup.Group
-		group.SetLimit(clients)
-		for i := range workspaces {
-			group.Go(func() error { return add(tenant(i), tenant(i)+"-"+strconv.Itoa(i)) })
-		}
-		return group.Wait()
+		return inParallel(workspaces, func(i int) error { return add(tenant(i), tenant(i)+"-"+strconv.Itoa(i)) })
 	})
 }
 
 func (c *cluster) addPlacedWorkspace(ctx context.Context, member *cluster, name string) error {
-	workspace := &v1alpha1.Workspace{ObjectMeta: named(name), Spec: v1alpha1.WorkspaceSpec{Placement: &v1alpha1.Placement{Clusters: []string{memberName}}}}
+	workspace := &v1alpha1.Workspace{ObjectMeta: named(name), Spec: v1alpha1.WorkspaceSpec{Placement: &v1alpha1.Placement{
+		Clusters: []string{memberName}, Quotas: []v1alpha1.PlacementQuota{{Name: "compute", Hard: podQuota(10)}},
+	}}}
 	if _, err := c.owner.Workspaces().Create(ctx, workspace, create); err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
-	"golang.org/x/sync/errgroup"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -78,19 +77,14 @@ func (c signInCluster) timeSignIn(ctx context.Context, newToken func() (string, 
 }
 
 func (c signInCluster) addMappings(ctx context.Context, from, to int) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(16)
-	for i := from; i < to; i++ {
-		group.Go(func() error {
-			name := fmt.Sprint("role-", i)
-			_, err := c.admin.IdentityMappings().Create(ctx, &v1alpha1.IdentityMapping{
-				ObjectMeta: metav1.ObjectMeta{Name: name},
-				Spec:       v1alpha1.IdentityMappingSpec{AWS: v1alpha1.AWSPrincipal{ARN: "arn:aws:iam::111122223333:role/" + name}, Username: name + ":{{SessionName}}"},
-			}, metav1.CreateOptions{})
-			return err
-		})
-	}
-	return group.Wait()
+	return inParallel(to-from, func(i int) error {
+		name := fmt.Sprint("role-", from+i)
+		_, err := c.admin.IdentityMappings().Create(ctx, &v1alpha1.IdentityMapping{
+			ObjectMeta: named(name),
+			Spec:       v1alpha1.IdentityMappingSpec{AWS: v1alpha1.AWSPrincipal{ARN: "arn:aws:iam::111122223333:role/" + name}, Username: name + ":{{SessionName}}"},
+		}, create)
+		return err
+	})
 }
 
 // askSTS makes the call that no verifier can avoid.

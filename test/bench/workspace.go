@@ -13,7 +13,11 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/quota"
 )
+
+// roomyQuota is more pods than any row makes.
+const roomyQuota = 100_000
 
 var create = metav1.CreateOptions{}
 
@@ -38,6 +42,7 @@ func (c *cluster) addTenant(ctx context.Context, name string, changes ...func(*v
 		MaxWorkspaces: new(int32(100000)),
 		Contents:      v1alpha1.Contents{Resources: []runtime.RawExtension{{Object: limitRange("500m")}}},
 	}}
+	withPods(roomyQuota)(&tenant.Spec)
 	for _, change := range changes {
 		change(&tenant.Spec)
 	}
@@ -46,15 +51,25 @@ func (c *cluster) addTenant(ctx context.Context, name string, changes ...func(*v
 }
 
 // addWorkspace returns once the owner can use the namespace.
-func (c *cluster) addWorkspace(ctx context.Context, tenant, name string) (err error) {
+func (c *cluster) addWorkspace(ctx context.Context, tenant, name string) error {
 	if c.server == nil {
-		err = writeByHand(ctx, c.admin.kube, tenant, name)
-	} else {
-		_, err = c.owner.Workspaces().Create(ctx, &v1alpha1.Workspace{ObjectMeta: named(name)}, create)
+		return c.addPlainNamespace(ctx, tenant, name, roomyQuota)
 	}
-	if err != nil {
+	if _, err := c.owner.Workspaces().Create(ctx, &v1alpha1.Workspace{ObjectMeta: named(name)}, create); err != nil {
 		return err
 	}
+	return c.awaitAccess(ctx, name)
+}
+
+// addPlainNamespace returns once the owner can use a namespace of no tenant.
+func (c *cluster) addPlainNamespace(ctx context.Context, team, name string, pods int64) error {
+	if err := writeByHand(ctx, c.admin.kube, team, name, pods); err != nil {
+		return err
+	}
+	return c.awaitAccess(ctx, name)
+}
+
+func (c *cluster) awaitAccess(ctx context.Context, name string) error {
 	return until(ctx, func() error {
 		_, err := c.owner.kube.CoreV1().ServiceAccounts(name).Get(ctx, "default", metav1.GetOptions{})
 		return err
@@ -62,7 +77,7 @@ func (c *cluster) addWorkspace(ctx context.Context, tenant, name string) (err er
 }
 
 // writeByHand is the floor: a namespace with what a workspace has, guards first.
-func writeByHand(ctx context.Context, kube kubernetes.Interface, tenant, name string) error {
+func writeByHand(ctx context.Context, kube kubernetes.Interface, tenant, name string, pods int64) error {
 	core := kube.CoreV1()
 	sameTenant := map[string]string{"tenant": tenant}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"tenant": tenant, "pod-security.kubernetes.io/enforce": "baseline"}}}
@@ -83,7 +98,16 @@ func writeByHand(ctx context.Context, kube kubernetes.Interface, tenant, name st
 	}, create); err != nil {
 		return err
 	}
-	_, err := kube.RbacV1().RoleBindings(name).Create(ctx, &rbacv1.RoleBinding{
+	limit, err := core.ResourceQuotas(name).Create(ctx, &corev1.ResourceQuota{ObjectMeta: named(quota.ObjectName), Spec: corev1.ResourceQuotaSpec{Hard: podQuota(pods)}}, create)
+	if err != nil {
+		return err
+	}
+	// A conflict means that the quota controller put it into force first.
+	limit.Status = corev1.ResourceQuotaStatus{Hard: limit.Spec.Hard, Used: podQuota(0)}
+	if _, err := core.ResourceQuotas(name).UpdateStatus(ctx, limit, metav1.UpdateOptions{}); err != nil && !apierrors.IsConflict(err) {
+		return err
+	}
+	_, err = kube.RbacV1().RoleBindings(name).Create(ctx, &rbacv1.RoleBinding{
 		ObjectMeta: named("admin"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "admin"},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: ownerName}},
 	}, create)

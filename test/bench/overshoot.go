@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const (
+	churnTotal      = 20
+	churnWorkspaces = 10
+	churnLength     = time.Minute
+)
+
+// overshoot compares the most pods that ever exist under one native ResourceQuota and under a tenant's total.
+func overshoot(ctx context.Context, _ options) error {
+	var peaks, admitted [2]int
+	for i, s := range []setup{{}, {tenantry: true}} {
+		if err := withCluster(ctx, s, func(c *cluster) (err error) {
+			peaks[i], admitted[i], err = c.churnPods(ctx)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	printCount(fmt.Sprintf("Most pods at once under churn, limit %d (%d and %d admitted)", churnTotal, admitted[0], admitted[1]), strconv.Itoa(peaks[0]), peaks[1], peaks[0])
+	return nil
+}
+
+// churnPods keeps the quota full while it deletes pods. With Tenantry, it also replaces workspaces and kills the server.
+func (c *cluster) churnPods(ctx context.Context) (peak, admitted int, err error) {
+	var oldest atomic.Int64
+	namespace := func() string { return "acme-" + strconv.FormatInt(oldest.Load()+rand.Int64N(churnWorkspaces), 10) }
+	if c.server == nil {
+		namespace = func() string { return "plain" }
+		err = c.addPlainNamespace(ctx, "plain", "plain", churnTotal)
+	} else {
+		err = errors.Join(c.addTenant(ctx, "acme", withPods(churnTotal)), c.addWorkspaces(ctx, "acme", 0, churnWorkspaces))
+	}
+	if err != nil {
+		return 0, 0, err
+	}
+	running, stop := context.WithTimeout(ctx, churnLength)
+	defer stop()
+	// One watch gives creates and deletes in the order in which they were stored.
+	events, err := c.admin.kube.CoreV1().Pods("").Watch(running, metav1.ListOptions{})
+	if err != nil {
+		return 0, 0, err
+	}
+	defer events.Stop()
+
+	var load errgroup.Group
+	every := func(period time.Duration, do func() error) {
+		load.Go(func() (err error) {
+			wait.JitterUntil(func() { err = errors.Join(err, do()) }, period, 1, true, running.Done())
+			return err
+		})
+	}
+	for range 8 {
+		every(10*time.Millisecond, func() error {
+			// Most creates are refused, since the quota is full.
+			_ = c.addPod(ctx, namespace(), "p"+strconv.FormatUint(rand.Uint64(), 36))
+			return nil
+		})
+	}
+	every(100*time.Millisecond, func() error { return c.deleteAnyPod(ctx) })
+	if c.server != nil {
+		every(4*time.Second, func() error {
+			c.server.Kill()
+			gone := oldest.Load()
+			defer oldest.Add(1)
+			return errors.Join(c.server.Start(ctx), c.addWorkspace(ctx, "acme", "acme-"+strconv.FormatInt(gone+churnWorkspaces, 10)),
+				c.owner.Workspaces().Delete(ctx, "acme-"+strconv.FormatInt(gone, 10), metav1.DeleteOptions{}))
+		})
+	}
+	existing := 0
+	for event := range events.ResultChan() {
+		switch event.Type {
+		case watch.Added:
+			existing++
+			peak, admitted = max(peak, existing), admitted+1
+		case watch.Deleted:
+			existing--
+		}
+	}
+	if running.Err() == nil {
+		err = errors.New("the watch on pods ended early")
+	}
+	return peak, admitted, errors.Join(err, load.Wait())
+}
+
+func (c *cluster) deleteAnyPod(ctx context.Context) error {
+	pods, err := c.admin.kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
+	if err != nil || len(pods.Items) == 0 {
+		return err
+	}
+	pod := pods.Items[rand.IntN(len(pods.Items))]
+	if err := c.admin.kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
