@@ -77,7 +77,11 @@ func Translate(objects []Object, names ...string) (*Result, error) {
 		return nil, err
 	}
 	if len(in.tenants) == 0 {
-		return nil, fmt.Errorf("found no Tenant of %s/%s", Group, Version)
+		instead := "the input is empty"
+		if len(objects) > 0 {
+			instead = fmt.Sprintf("%s has the apiVersion %q and the kind %q", objects[0].Source, objects[0].APIVersion, objects[0].Kind)
+		}
+		return nil, fmt.Errorf("found no Tenant of %s/%s; %s", Group, Version, instead)
 	}
 	claims := map[string]string{}
 	if len(names) == 0 {

@@ -207,6 +207,7 @@ func TestOnlyTheNamedTenantsAreTranslated(t *testing.T) {
 func TestFaultsAreNamed(t *testing.T) {
 	for want, input := range map[string]string{
 		"found no Tenant":                                    "",
+		`has the apiVersion "capsule.io/v1beta2"`:            strings.Replace(withSpec(""), "clastix.", "", 1),
 		"only v1beta2 can be imported":                       strings.Replace(withSpec(""), "v1beta2", "v1beta1", 1),
 		`Tenant "wind" is already defined in in.yaml`:        withSpec("") + withSpec(""),
 		"spec.resourceQuotas.scope: must be Tenant or":       withSpec(`resourceQuotas: {scope: tenant, items: [{}]}`),

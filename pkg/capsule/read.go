@@ -1,6 +1,7 @@
 package capsule
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	kjson "sigs.k8s.io/json"
+	sigsyaml "sigs.k8s.io/yaml"
 )
 
 const (
@@ -42,46 +44,67 @@ func Read(name string, file io.Reader) ([]Object, error) {
 	if data, _, err = transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data); err != nil {
 		return nil, fmt.Errorf("%s: save it as UTF-8: %w", name, err)
 	}
-	if err := repeatedKeys(data); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
 	var objects []Object
-	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(data), len(data)+1)
-	for number := 1; ; number++ {
-		source := fmt.Sprintf("%s, document %d", name, number)
-		var document json.RawMessage
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+	number := 0
+	source := func() string { return fmt.Sprintf("%s, document %d", name, number) }
+	// YAML counts a lone CR as a line end, and the reader that splits documents does not.
+	parts := yaml.NewYAMLReader(bufio.NewReader(strings.NewReader(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)))))
+	for {
+		part, err := parts.Read()
+		if errors.Is(err, io.EOF) {
 			return objects, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", source, err)
 		}
-		if len(document) == 0 || string(document) == "null" {
-			continue
+		var documents []json.RawMessage
+		if err == nil {
+			documents, err = toJSON(part)
 		}
-		// JSON that is not also YAML, as with several values in a row, has passed repeatedKeys unread.
-		if repeated, _ := kjson.UnmarshalStrict(document, new(any), kjson.DisallowDuplicateFields); len(repeated) > 0 {
-			return nil, fmt.Errorf("%s: %w; remove one", source, repeated[0])
-		}
-		found, err := unpack(source, document, metav1.TypeMeta{}, 0)
 		if err != nil {
-			return nil, err
+			number++
+			return nil, fmt.Errorf("%s: %w", source(), err)
 		}
-		objects = append(objects, found...)
+		for _, document := range documents {
+			if number++; string(document) == "null" {
+				continue
+			}
+			if repeated, _ := kjson.UnmarshalStrict(document, new(any), kjson.DisallowDuplicateFields); len(repeated) > 0 {
+				return nil, fmt.Errorf("%s: %w; remove one", source(), repeated[0])
+			}
+			found, err := unpack(source(), document, metav1.TypeMeta{}, 0)
+			if err != nil {
+				return nil, err
+			}
+			objects = append(objects, found...)
+		}
 	}
 }
 
-// repeatedKeys finds what Kubernetes' decoder would settle by dropping the first value, which may be a whole tenant.
-// Other faults are left to that decoder.
-func repeatedKeys(data []byte) error {
-	decoder := yamlv3.NewDecoder(bytes.NewReader(data))
-	for {
-		err := decoder.Decode(new(any))
-		if repeated := (*yamlv3.TypeError)(nil); errors.As(err, &repeated) {
-			return fmt.Errorf("%s; remove one, or put --- between the documents", repeated.Errors[0])
+// toJSON reads what lies between two separators: JSON values in a row, or one YAML document.
+func toJSON(part []byte) ([]json.RawMessage, error) {
+	var values []json.RawMessage
+	for decoder := json.NewDecoder(bytes.NewReader(part)); ; {
+		var value json.RawMessage
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+			return values, nil
 		} else if err != nil {
-			return nil
+			break
 		}
+		values = append(values, value)
 	}
+
+	// Kubernetes' converter would drop a repeated key's first value, and all after the document's end.
+	// Either may be a whole tenant.
+	decoder := yamlv3.NewDecoder(bytes.NewReader(part))
+	var repeated *yamlv3.TypeError
+	switch err := decoder.Decode(new(any)); {
+	case errors.As(err, &repeated):
+		return nil, fmt.Errorf("%s; remove one, or put --- between the documents", repeated.Errors[0])
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, err
+	case !errors.Is(decoder.Decode(new(any)), io.EOF):
+		return nil, errors.New("more follows its end; put --- between the documents")
+	}
+	document, err := sigsyaml.YAMLToJSON(part)
+	return []json.RawMessage{document}, err
 }
 
 func unpack(source string, document []byte, implied metav1.TypeMeta, depth int) ([]Object, error) {

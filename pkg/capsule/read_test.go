@@ -35,6 +35,8 @@ func savedForms(t testing.TB) map[string]string {
 	}
 	return map[string]string{
 		"CRLF":                   crlf,
+		"CR":                     strings.ReplaceAll(clean, "\n", "\r"),
+		"end markers":            strings.ReplaceAll(clean, "---\n", "...\n---\n") + "...\n",
 		"BOM":                    "\ufeff" + crlf,
 		"files with BOMs joined": "\ufeff" + strings.ReplaceAll(clean, "---\n", "---\n\ufeff"),
 		"UTF-16LE":               utf16(unicode.LittleEndian, crlf),
@@ -75,10 +77,12 @@ func TestUnreadableFilesAreRefusedWithTheCause(t *testing.T) {
 		"in.yaml: save it as UTF-8":                  "kind: caf\xe9",
 		"put --- between the documents":              "kind: A\napiVersion: v1\nkind: B\n",
 		`document 2: duplicate field "kind"`:         namespace + `{"kind": "A", "kind": "B"}`,
+		"document 1: more follows its end":           "apiVersion: v1\nkind: Namespace\n...\nkind: B\n",
+		"more follows":                               "# export\n" + namespace + "\n" + namespace,
 		"document 1 is not a Kubernetes object":      "hello",
 		"document 1 needs an apiVersion and a kind":  "spec: {}",
 		"document 1, item 2 needs an apiVersion and": `{"apiVersion": "v1", "kind": "List", "items": [` + namespace + `, {}]}`,
-		"document 2: error converting YAML":          "apiVersion: v1\nkind: Namespace\n---\na: [",
+		"document 2: yaml: line":                     "apiVersion: v1\nkind: Namespace\n---\na: [",
 		"nested more than 8 deep":                    strings.Repeat(`{"apiVersion": "v1", "kind": "List", "items": [`, 9) + strings.Repeat("]}", 9),
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -24,8 +24,7 @@ func (s *session) adoptCommand() *cobra.Command {
 		Use:   "adopt NAMESPACE --tenant TENANT",
 		Short: "Make an existing namespace a workspace",
 		Long: `Show what a tenant's rules mean for an existing namespace, ask, and make it a workspace. This is for platform admins
-who may read the namespace. Nothing in the namespace is deleted, and the workspace's deletionPolicy is Retain.
-The guardrails are tried by dry runs in another of the tenant's workspaces, for which you impersonate a member.`,
+who may read the namespace. Nothing in the namespace is deleted, and the workspace's deletionPolicy is Retain.`,
 		Example: `  kubectl tenantry adopt legacy-shop --tenant acme --dry-run
   kubectl tenantry adopt legacy-shop --tenant acme --owner-references remove`,
 		Args: arguments(1, 1), ValidArgsFunction: cobra.NoFileCompletions,

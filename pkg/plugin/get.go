@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,7 +43,7 @@ A workspace where you may not list the kind is named in a warning.`,
 	return cmd
 }
 
-func (s *session) completeKinds(_ *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+func (s *session) completeKinds(_ *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	discovery, err := s.flags.ToDiscoveryClient()
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
@@ -52,10 +53,13 @@ func (s *session) completeKinds(_ *cobra.Command, _ []string, _ string) ([]strin
 	var kinds []string
 	for _, group := range groups {
 		for _, resource := range group.APIResources {
-			kinds = append(kinds, resource.Name)
+			if strings.HasPrefix(resource.Name, prefix) && slices.Contains(resource.Verbs, "list") {
+				kinds = append(kinds, resource.Name)
+			}
 		}
 	}
-	return kinds, cobra.ShellCompDirectiveNoFileComp
+	slices.Sort(kinds)
+	return slices.Compact(kinds), cobra.ShellCompDirectiveNoFileComp
 }
 
 // resolve finds namespaced kinds by the words that kubectl takes for them, categories such as "all" included.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	yamlv3 "go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
@@ -55,21 +56,47 @@ func encode[T any](to *console, format *output, value T) error {
 	if err != nil {
 		return err
 	}
-	// JSON leaves some control characters as they are. Outside its strings it has none but line ends.
-	text := replaceSteering(string(data), func(r rune) string {
+	text := escapeInQuotes(data) + "\n"
+	if format.value != "json" {
+		if text, err = toYAML(text); err != nil {
+			return err
+		}
+	}
+	_, err = io.WriteString(to.writer, text)
+	return err
+}
+
+// escapeInQuotes escapes the steering characters that encoders leave as they are. All but line ends must be in double quotes.
+func escapeInQuotes(document []byte) string {
+	return replaceSteering(string(document), func(r rune) string {
 		if r == '\n' {
 			return "\n"
 		}
 		return fmt.Sprintf(`\u%04x`, r)
-	}) + "\n"
-	if format.value != "json" {
-		if data, err = yaml.JSONToYAML([]byte(text)); err != nil {
-			return err
-		}
-		text = string(data)
+	})
+}
+
+func toYAML(fromJSON string) (string, error) {
+	data, err := yaml.JSONToYAML([]byte(fromJSON))
+	if err != nil || escapeInQuotes(data) == string(data) {
+		return string(data), err
 	}
-	_, err = io.WriteString(to.writer, text)
-	return err
+	var document yamlv3.Node
+	if err := yamlv3.Unmarshal(data, &document); err != nil {
+		return "", err
+	}
+	quoteSteering(&document)
+	data, err = yamlv3.Marshal(&document)
+	return escapeInQuotes(data), err
+}
+
+func quoteSteering(node *yamlv3.Node) {
+	if escapeInQuotes([]byte(node.Value)) != node.Value {
+		node.Style = yamlv3.DoubleQuotedStyle
+	}
+	for _, child := range node.Content {
+		quoteSteering(child)
+	}
 }
 
 // object is a Tenant or a Workspace.

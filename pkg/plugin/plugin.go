@@ -22,8 +22,16 @@ const exitLooser = 2
 func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	s := newSession(streams)
 	root := &cobra.Command{
-		Use:           "kubectl-tenantry",
-		Short:         "Work with Tenantry's tenants and workspaces",
+		Use:   "kubectl-tenantry",
+		Short: "Work with Tenantry's tenants and workspaces",
+		Long: `This kubectl plugin makes the common work with Tenantry short. Plain kubectl can do all of it too.
+
+Each command acts with your own rights, and takes kubectl's flags, such as --context and --as. An optional TENANT
+defaults to the tenant of the context's namespace, or to your only one; only tree shows them all instead. Colour
+is used only on a terminal, and not if NO_COLOR is set. Control characters in other people's text are shown escaped.
+
+To install it, put kubectl-tenantry on your PATH. A link beside it adds it to kubectl's own shell completion.`,
+		Example:       `  ln -s kubectl-tenantry "$(dirname "$(command -v kubectl-tenantry)")/kubectl_complete-tenantry"`,
 		Version:       version.String(),
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl tenantry"},
 		SilenceErrors: true,
