@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -102,9 +101,9 @@ func (t *translation) services() {
 	t.reportIf(options.ForbiddenLabels.set(), Looser, field+".forbiddenLabels", "is not enforced; write it as a ValidatingAdmissionPolicy")
 	t.reportIf(options.ForbiddenAnnotations.set(), Looser, field+".forbiddenAnnotations", "is not enforced; write it as a ValidatingAdmissionPolicy")
 	if allowed := options.AllowedServices; allowed != nil {
-		types := []corev1.ServiceType{corev1.ServiceTypeClusterIP}
-		for kind, setting := range map[corev1.ServiceType]*bool{
-			corev1.ServiceTypeNodePort: allowed.NodePort, corev1.ServiceTypeLoadBalancer: allowed.LoadBalancer, corev1.ServiceTypeExternalName: allowed.ExternalName,
+		types := []v1alpha1.ServiceType{v1alpha1.ServiceTypeClusterIP}
+		for kind, setting := range map[v1alpha1.ServiceType]*bool{
+			v1alpha1.ServiceTypeNodePort: allowed.NodePort, v1alpha1.ServiceTypeLoadBalancer: allowed.LoadBalancer, v1alpha1.ServiceTypeExternalName: allowed.ExternalName,
 		} {
 			if ptr.Deref(setting, true) {
 				types = append(types, kind)

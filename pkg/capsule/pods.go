@@ -52,7 +52,7 @@ func (t *translation) pullPolicy() {
 	}
 	allowed := slices.DeleteFunc(slices.Clone(all), func(policy corev1.PullPolicy) bool { return !slices.Contains(given, policy) })
 	if len(allowed) > 0 && len(allowed) < len(all) {
-		t.to.Policy.ImagePullPolicy = allowed[0]
+		t.to.Policy.ImagePullPolicy = v1alpha1.PullPolicy(allowed[0])
 		t.reportIf(len(allowed) > 1, Stricter, field, fmt.Sprintf("only one policy can be required, so it is %s", allowed[0]))
 	}
 }

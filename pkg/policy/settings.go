@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -76,7 +75,7 @@ func Render(in render.Input, plan *render.Plan) {
 	policy := &in.Tenant.Spec.Policy
 	hosts.write(plan, &policy.AllowedHosts)
 	externalIPs.write(plan, &policy.AllowedExternalIPs)
-	serviceTypes.write(plan, texts(policy.AllowedServiceTypes, func(t corev1.ServiceType) string { return string(t) }))
+	serviceTypes.write(plan, texts(policy.AllowedServiceTypes, func(t v1alpha1.ServiceType) string { return string(t) }))
 	renderPods(policy, plan)
 	renderClasses(plan, policy.StorageClasses, storageClasses, storageClassesLabel, defaultStorageClassLabel)
 	renderClasses(plan, policy.IngressClasses, ingressClasses, ingressClassesLabel, defaultIngressClassLabel)
@@ -147,7 +146,7 @@ func texts[T any](items *[]T, text func(T) string) *[]string {
 // tolerationText gives key[=value]:effect[:seconds], with * for every key or effect.
 func tolerationText(toleration v1alpha1.Toleration) string {
 	text := cmp.Or(toleration.Key, anything)
-	if toleration.Operator != corev1.TolerationOpExists {
+	if toleration.Operator != v1alpha1.TolerationOpExists {
 		text += "=" + toleration.Value
 	}
 	text += ":" + cmp.Or(string(toleration.Effect), anything)

@@ -51,7 +51,7 @@ func inTurns(rounds, sides int, measure func(side, round int) (time.Duration, er
 // guardedPods compares creates inside the share with those in a namespace of no tenant.
 func guardedPods(ctx context.Context, _ options) error {
 	rules := v1alpha1.Policy{
-		AllowedRegistries: &[]string{"docker.io/library", "registry.example.com/acme"}, ImagePullPolicy: corev1.PullAlways,
+		AllowedRegistries: &[]string{"docker.io/library", "registry.example.com/acme"}, ImagePullPolicy: v1alpha1.PullAlways,
 		PriorityClasses: &v1alpha1.Classes{Allowed: &[]string{"normal"}}, RuntimeClasses: &v1alpha1.Classes{Allowed: &[]string{"sandbox"}},
 	}
 	rulesAndDefaults := rules

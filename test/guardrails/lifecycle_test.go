@@ -60,7 +60,7 @@ func TestATightenedRuleRefusesOnlyNewViolations(t *testing.T) {
 	p.create(t, object("v1", "Pod", "name: running, finalizers: [example.com/hold]", spec(old)), workload("Deployment", "web", old), service("type: LoadBalancer"))
 	harness.Eventually(t, func(c *assert.CollectT) { assert.Len(c, p.pods(c, "web"), 1) })
 	team.Change(t, func(spec *v1alpha1.TenantSpec) {
-		spec.Policy.AllowedRegistries, spec.Policy.AllowedServiceTypes = &[]string{}, &[]corev1.ServiceType{}
+		spec.Policy.AllowedRegistries, spec.Policy.AllowedServiceTypes = &[]string{}, &[]v1alpha1.ServiceType{}
 	})
 	harness.Eventually(t, func(c *assert.CollectT) { p.refuses(c, pod(old), "allowedRegistries allows: none") })
 

@@ -46,7 +46,7 @@ func newWorld(t *testing.T) *world {
 		open: newPlace(t, harness.NewTeam(t, func(spec *v1alpha1.TenantSpec) {
 			spec.Policy = v1alpha1.Policy{
 				PodSecurity: v1alpha1.PodSecurityPrivileged, AllowedHosts: []string{"*"},
-				Tolerations:     []v1alpha1.Toleration{{Operator: corev1.TolerationOpExists}},
+				Tolerations:     []v1alpha1.Toleration{{Operator: v1alpha1.TolerationOpExists}},
 				PriorityClasses: &v1alpha1.Classes{Allowed: &[]string{"everyone", "system-cluster-critical"}},
 			}
 		})),

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 
@@ -66,7 +67,7 @@ func restartWritesNothing(t *testing.T) {
 	// The queue is served in order, so this comes after the passes over everything older.
 	marker := placed(t, harness.NewTeam(t, bothAllowed), "marker", on(edge1.name))
 	for _, write := range edge1.writes(t)[before:] {
-		if write.ObjectRef.Namespace != marker && !strings.Contains(write.RequestURI, "dryRun") {
+		if cmp.Or(write.ObjectRef.Namespace, write.ObjectRef.Name) != marker && !strings.Contains(write.RequestURI, "dryRun") {
 			assert.Failf(t, "a write at rest", "%s %s", write.Verb, write.RequestURI)
 		}
 	}

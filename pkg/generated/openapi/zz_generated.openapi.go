@@ -1494,9 +1494,10 @@ func schema_pkg_apis_tenancy_v1alpha1_Policy(ref common.ReferenceCallback) commo
 					},
 					"imagePullPolicy": {
 						SchemaProps: spec.SchemaProps{
-							Description: "imagePullPolicy is the one that every container must have. The default is any.",
+							Description: "imagePullPolicy is the one that every container must have. The default is any.\n\nPossible enum values:\n - `\"Always\"` pulls for each new container.\n - `\"IfNotPresent\"` pulls only what the node lacks.\n - `\"Never\"` uses only what the node has.",
 							Type:        []string{"string"},
 							Format:      "",
+							Enum:        []interface{}{"Always", "IfNotPresent", "Never"},
 						},
 					},
 					"allowedServiceTypes": {
@@ -1513,6 +1514,7 @@ func schema_pkg_apis_tenancy_v1alpha1_Policy(ref common.ReferenceCallback) commo
 									SchemaProps: spec.SchemaProps{
 										Type:   []string{"string"},
 										Format: "",
+										Enum:   []interface{}{"ClusterIP", "ExternalName", "LoadBalancer", "NodePort"},
 									},
 								},
 							},
@@ -2414,9 +2416,10 @@ func schema_pkg_apis_tenancy_v1alpha1_Toleration(ref common.ReferenceCallback) c
 					},
 					"operator": {
 						SchemaProps: spec.SchemaProps{
-							Description: "operator is Equal, the default, or Exists.",
+							Description: "operator is Equal, the default, or Exists.\n\nPossible enum values:\n - `\"Equal\"` tolerates one value.\n - `\"Exists\"` tolerates any value.",
 							Type:        []string{"string"},
 							Format:      "",
+							Enum:        []interface{}{"Equal", "Exists"},
 						},
 					},
 					"value": {
@@ -2428,9 +2431,10 @@ func schema_pkg_apis_tenancy_v1alpha1_Toleration(ref common.ReferenceCallback) c
 					},
 					"effect": {
 						SchemaProps: spec.SchemaProps{
-							Description: "effect is the taint effect that is tolerated. Empty means all.",
+							Description: "effect is the taint effect that is tolerated. Empty means all.\n\nPossible enum values:\n - `\"NoExecute\"` also evicts running pods.\n - `\"NoSchedule\"` keeps new pods away.\n - `\"PreferNoSchedule\"` keeps them away if there is room elsewhere.",
 							Type:        []string{"string"},
 							Format:      "",
+							Enum:        []interface{}{"NoExecute", "NoSchedule", "PreferNoSchedule"},
 						},
 					},
 					"tolerationSeconds": {

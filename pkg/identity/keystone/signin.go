@@ -88,6 +88,8 @@ func (c *Client) identify(ctx context.Context, token string) (authenticationv1.U
 	switch {
 	case response.Actual == http.StatusUnauthorized:
 		return nobody, identity.Refuse("Keystone refused the token: it is expired, revoked or not Keystone's")
+	case response.Actual == http.StatusForbidden:
+		return nobody, identity.Refuse("Keystone does not let the token vouch for itself, as when it was delegated by a trust")
 	case answered:
 		return nobody, fmt.Errorf("cannot ask Keystone: it answered with status %d", response.Actual)
 	case err != nil:

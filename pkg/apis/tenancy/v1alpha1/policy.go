@@ -1,9 +1,5 @@
 package v1alpha1
 
-import (
-	corev1 "k8s.io/api/core/v1"
-)
-
 // PodSecurityLevel is a level of the Pod Security Standards.
 // +enum
 type PodSecurityLevel string
@@ -64,12 +60,12 @@ type Policy struct {
 
 	// imagePullPolicy is the one that every container must have. The default is any.
 	// +optional
-	ImagePullPolicy corev1.PullPolicy `json:"imagePullPolicy,omitempty"`
+	ImagePullPolicy PullPolicy `json:"imagePullPolicy,omitempty"`
 
 	// allowedServiceTypes lists the types that Services may have. The default is all but NodePort.
 	// +optional
 	// +listType=set
-	AllowedServiceTypes *[]corev1.ServiceType `json:"allowedServiceTypes,omitempty"`
+	AllowedServiceTypes *[]ServiceType `json:"allowedServiceTypes,omitempty"`
 
 	// allowedExternalIPs lists the CIDRs that a Service's externalIPs may come from. The default is none.
 	// +optional
@@ -119,7 +115,7 @@ type Toleration struct {
 
 	// operator is Equal, the default, or Exists.
 	// +optional
-	Operator corev1.TolerationOperator `json:"operator,omitempty"`
+	Operator TolerationOperator `json:"operator,omitempty"`
 
 	// value is the taint value that is tolerated.
 	// +optional
@@ -127,7 +123,7 @@ type Toleration struct {
 
 	// effect is the taint effect that is tolerated. Empty means all.
 	// +optional
-	Effect corev1.TaintEffect `json:"effect,omitempty"`
+	Effect TaintEffect `json:"effect,omitempty"`
 
 	// tolerationSeconds is how long a NoExecute taint is tolerated. The default is for ever.
 	// +optional

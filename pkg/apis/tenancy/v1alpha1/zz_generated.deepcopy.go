@@ -655,10 +655,10 @@ func (in *Policy) DeepCopyInto(out *Policy) {
 	}
 	if in.AllowedServiceTypes != nil {
 		in, out := &in.AllowedServiceTypes, &out.AllowedServiceTypes
-		*out = new([]corev1.ServiceType)
+		*out = new([]ServiceType)
 		if **in != nil {
 			in, out := *in, *out
-			*out = make([]corev1.ServiceType, len(*in))
+			*out = make([]ServiceType, len(*in))
 			copy(*out, *in)
 		}
 	}

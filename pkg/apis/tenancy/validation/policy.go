@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -28,7 +27,7 @@ func policy(path *field.Path, policy *v1alpha1.Policy) field.ErrorList {
 		Each(path.Child("tolerations"), policy.Tolerations, MaxListItems, tolerationKey, toleration),
 		Names(path.Child("allowedRegistries"), ptr.Deref(policy.AllowedRegistries, nil), imageRegistry),
 		Each(path.Child("allowedServiceTypes"), ptr.Deref(policy.AllowedServiceTypes, nil), MaxListItems,
-			func(t corev1.ServiceType) corev1.ServiceType { return t }, serviceType),
+			func(t v1alpha1.ServiceType) v1alpha1.ServiceType { return t }, serviceType),
 		Names(path.Child("allowedExternalIPs"), policy.AllowedExternalIPs, addressBlock),
 		Names(path.Child("allowedHosts"), policy.AllowedHosts, allowedHost),
 		classes(path.Child("storageClasses"), policy.StorageClasses),
@@ -37,7 +36,7 @@ func policy(path *field.Path, policy *v1alpha1.Policy) field.ErrorList {
 		classes(path.Child("runtimeClasses"), policy.RuntimeClasses),
 	)
 	if policy.ImagePullPolicy != "" {
-		errs = append(errs, OneOf(path.Child("imagePullPolicy"), policy.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)...)
+		errs = append(errs, OneOf(path.Child("imagePullPolicy"), policy.ImagePullPolicy, v1alpha1.PullAlways, v1alpha1.PullIfNotPresent, v1alpha1.PullNever)...)
 	}
 	if priority := policy.PriorityClasses; priority != nil && priority.Allowed == nil && strings.HasPrefix(priority.Default, "system-") {
 		errs = append(errs, field.Invalid(path.Child("priorityClasses", "default"), priority.Default, `a "system-" class must be listed in allowed`))
@@ -60,20 +59,20 @@ func tolerationKey(t v1alpha1.Toleration) string {
 func toleration(path *field.Path, t v1alpha1.Toleration) field.ErrorList {
 	errs := Invalid(path.Child("value"), t.Value, validation.IsValidLabelValue(t.Value))
 	if t.Operator != "" {
-		errs = append(errs, OneOf(path.Child("operator"), t.Operator, corev1.TolerationOpEqual, corev1.TolerationOpExists)...)
+		errs = append(errs, OneOf(path.Child("operator"), t.Operator, v1alpha1.TolerationOpEqual, v1alpha1.TolerationOpExists)...)
 	}
 	if t.Effect != "" {
-		errs = append(errs, OneOf(path.Child("effect"), t.Effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)...)
+		errs = append(errs, OneOf(path.Child("effect"), t.Effect, v1alpha1.TaintEffectNoSchedule, v1alpha1.TaintEffectPreferNoSchedule, v1alpha1.TaintEffectNoExecute)...)
 	}
 	if t.Key != "" {
 		errs = append(errs, Invalid(path.Child("key"), t.Key, validation.IsQualifiedName(t.Key))...)
-	} else if t.Operator != corev1.TolerationOpExists {
+	} else if t.Operator != v1alpha1.TolerationOpExists {
 		errs = append(errs, field.Required(path.Child("key"), "only the operator Exists goes without a key"))
 	}
-	if t.Operator == corev1.TolerationOpExists && t.Value != "" {
+	if t.Operator == v1alpha1.TolerationOpExists && t.Value != "" {
 		errs = append(errs, field.Forbidden(path.Child("value"), "the operator Exists takes no value"))
 	}
-	if t.TolerationSeconds != nil && t.Effect != corev1.TaintEffectNoExecute {
+	if t.TolerationSeconds != nil && t.Effect != v1alpha1.TaintEffectNoExecute {
 		errs = append(errs, field.Forbidden(path.Child("tolerationSeconds"), "only the effect NoExecute has a time limit"))
 	}
 	return errs
@@ -94,8 +93,8 @@ func imageRegistry(entry string) []string {
 	return nil
 }
 
-func serviceType(path *field.Path, t corev1.ServiceType) field.ErrorList {
-	return OneOf(path, t, corev1.ServiceTypeClusterIP, corev1.ServiceTypeNodePort, corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeExternalName)
+func serviceType(path *field.Path, t v1alpha1.ServiceType) field.ErrorList {
+	return OneOf(path, t, v1alpha1.ServiceTypeClusterIP, v1alpha1.ServiceTypeNodePort, v1alpha1.ServiceTypeLoadBalancer, v1alpha1.ServiceTypeExternalName)
 }
 
 func addressBlock(text string) []string {

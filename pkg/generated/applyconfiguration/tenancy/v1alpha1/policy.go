@@ -4,7 +4,6 @@ package v1alpha1
 
 import (
 	tenancyv1alpha1 "github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
-	v1 "k8s.io/api/core/v1"
 )
 
 // PolicyApplyConfiguration represents a declarative configuration of the Policy type for use
@@ -26,9 +25,9 @@ type PolicyApplyConfiguration struct {
 	// allowedRegistries lists the registries, or paths in them, that images may come from. The default is any.
 	AllowedRegistries *[]string `json:"allowedRegistries,omitempty"`
 	// imagePullPolicy is the one that every container must have. The default is any.
-	ImagePullPolicy *v1.PullPolicy `json:"imagePullPolicy,omitempty"`
+	ImagePullPolicy *tenancyv1alpha1.PullPolicy `json:"imagePullPolicy,omitempty"`
 	// allowedServiceTypes lists the types that Services may have. The default is all but NodePort.
-	AllowedServiceTypes *[]v1.ServiceType `json:"allowedServiceTypes,omitempty"`
+	AllowedServiceTypes *[]tenancyv1alpha1.ServiceType `json:"allowedServiceTypes,omitempty"`
 	// allowedExternalIPs lists the CIDRs that a Service's externalIPs may come from. The default is none.
 	AllowedExternalIPs []string `json:"allowedExternalIPs,omitempty"`
 	// allowedHosts lists the hosts that Ingresses and Gateway API routes may claim, such as "*.acme.example.com".
@@ -114,7 +113,7 @@ func (b *PolicyApplyConfiguration) WithAllowedRegistries(value []string) *Policy
 // WithImagePullPolicy sets the ImagePullPolicy field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the ImagePullPolicy field is set to the value of the last call.
-func (b *PolicyApplyConfiguration) WithImagePullPolicy(value v1.PullPolicy) *PolicyApplyConfiguration {
+func (b *PolicyApplyConfiguration) WithImagePullPolicy(value tenancyv1alpha1.PullPolicy) *PolicyApplyConfiguration {
 	b.ImagePullPolicy = &value
 	return b
 }
@@ -122,7 +121,7 @@ func (b *PolicyApplyConfiguration) WithImagePullPolicy(value v1.PullPolicy) *Pol
 // WithAllowedServiceTypes sets the AllowedServiceTypes field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the AllowedServiceTypes field is set to the value of the last call.
-func (b *PolicyApplyConfiguration) WithAllowedServiceTypes(value []v1.ServiceType) *PolicyApplyConfiguration {
+func (b *PolicyApplyConfiguration) WithAllowedServiceTypes(value []tenancyv1alpha1.ServiceType) *PolicyApplyConfiguration {
 	b.AllowedServiceTypes = &value
 	return b
 }

@@ -3,7 +3,7 @@
 package v1alpha1
 
 import (
-	v1 "k8s.io/api/core/v1"
+	tenancyv1alpha1 "github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 )
 
 // TolerationApplyConfiguration represents a declarative configuration of the Toleration type for use
@@ -14,11 +14,11 @@ type TolerationApplyConfiguration struct {
 	// key is the taint key that is tolerated. Empty, with the operator Exists, means all.
 	Key *string `json:"key,omitempty"`
 	// operator is Equal, the default, or Exists.
-	Operator *v1.TolerationOperator `json:"operator,omitempty"`
+	Operator *tenancyv1alpha1.TolerationOperator `json:"operator,omitempty"`
 	// value is the taint value that is tolerated.
 	Value *string `json:"value,omitempty"`
 	// effect is the taint effect that is tolerated. Empty means all.
-	Effect *v1.TaintEffect `json:"effect,omitempty"`
+	Effect *tenancyv1alpha1.TaintEffect `json:"effect,omitempty"`
 	// tolerationSeconds is how long a NoExecute taint is tolerated. The default is for ever.
 	TolerationSeconds *int64 `json:"tolerationSeconds,omitempty"`
 }
@@ -40,7 +40,7 @@ func (b *TolerationApplyConfiguration) WithKey(value string) *TolerationApplyCon
 // WithOperator sets the Operator field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Operator field is set to the value of the last call.
-func (b *TolerationApplyConfiguration) WithOperator(value v1.TolerationOperator) *TolerationApplyConfiguration {
+func (b *TolerationApplyConfiguration) WithOperator(value tenancyv1alpha1.TolerationOperator) *TolerationApplyConfiguration {
 	b.Operator = &value
 	return b
 }
@@ -56,7 +56,7 @@ func (b *TolerationApplyConfiguration) WithValue(value string) *TolerationApplyC
 // WithEffect sets the Effect field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Effect field is set to the value of the last call.
-func (b *TolerationApplyConfiguration) WithEffect(value v1.TaintEffect) *TolerationApplyConfiguration {
+func (b *TolerationApplyConfiguration) WithEffect(value tenancyv1alpha1.TaintEffect) *TolerationApplyConfiguration {
 	b.Effect = &value
 	return b
 }
