@@ -31,9 +31,11 @@ test: test-unit test-e2e
 test-unit:
 	go test $(TEST_ARGS) $$(go list ./... | grep -v "^$$(go list -m)/test/")
 
-# One package at a time: each starts a cluster.
+# Each package starts a cluster. Tests mostly wait on it, so more run at once than there are cores.
 test-e2e: build
-	go test -p 1 -count=1 -timeout 30m $(TEST_ARGS) ./test/...
+	@rm -f .cache/skipped
+	go test -p 2 -parallel 8 -count=1 -timeout 30m $(TEST_ARGS) ./test/...
+	@test ! -f .cache/skipped || sort -u .cache/skipped
 
 bench: build
 	go run ./test/bench $(BENCH_ARGS)

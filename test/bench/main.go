@@ -40,6 +40,7 @@ var rows = []row{
 	{"aws", awsSignIn},
 	{"keystone", keystoneSignIn},
 	{"kubectl", withKubectl},
+	{"plugin", withPlugin},
 	{"shapes", shapes},
 	{"scale", scale},
 }

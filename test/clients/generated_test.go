@@ -71,8 +71,7 @@ func TestControllerRuntimeClientAndCache(t *testing.T) {
 func TestTypeScriptClientFromTheServedDocument(t *testing.T) {
 	t.Parallel()
 	if _, err := exec.LookPath("npm"); err != nil {
-		require.Empty(t, os.Getenv("CI"), "CI must have Node.js and npm")
-		t.Skip("Node.js and npm are not installed")
+		harness.SkipForMissing(t, "Node.js and npm")
 	}
 	name := harness.Name("robot")
 	robot := harness.AsServiceAccount(t, "default", name)

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -91,8 +90,8 @@ func useKeystone(t *testing.T) {
 	t.Helper()
 	connect(t)
 	err := cloud.started()
-	if errors.Is(err, localkeystone.ErrNotInstalled) && os.Getenv("CI") == "" {
-		t.Skip(err)
+	if errors.Is(err, localkeystone.ErrNotInstalled) {
+		harness.SkipForMissing(t, "Keystone: run .ci/setup.d/keystone.sh")
 	}
 	require.NoError(t, err)
 	setCredentials(t, cloud.AdminPassword)

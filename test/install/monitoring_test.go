@@ -43,8 +43,8 @@ type prometheus string
 // prepareMonitoring starts a Prometheus that scrapes with no right but tenantry:metrics-reader, and returns the test that uses it.
 func prepareMonitoring(t *testing.T, s *site, server running, caBundle []byte) func(*testing.T) {
 	if output, err := exec.CommandContext(t.Context(), harness.Path(".ci/setup.d/prometheus.sh")).CombinedOutput(); err != nil {
-		require.Empty(t, os.Getenv("CI"), "installing Prometheus: %s", output)
-		return func(t *testing.T) { t.Skipf("Prometheus could not be installed: %s", output) }
+		t.Logf("installing Prometheus: %s", output)
+		return func(t *testing.T) { harness.SkipForMissing(t, "Prometheus: see .ci/setup.d/prometheus.sh") }
 	}
 	s.admin.MustKubectl(t, "", "create", "serviceaccount", "prometheus")
 	s.admin.MustKubectl(t, "", "create", "clusterrolebinding", "prometheus", "--clusterrole=tenantry:metrics-reader", "--serviceaccount=default:prometheus")
