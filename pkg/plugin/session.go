@@ -157,7 +157,7 @@ func (s *session) chooseTenant(ctx context.Context, given ...string) (string, er
 	if len(given) > 0 && given[0] != "" {
 		return given[0], nil
 	}
-	if namespace, _, err := s.flags.ToRawKubeConfigLoader().Namespace(); err == nil {
+	if namespace, _, err := s.flags.ToRawKubeConfigLoader().Namespace(); err == nil && namespace != metav1.NamespaceDefault {
 		if workspace, err := s.workspaces.Get(ctx, namespace, metav1.GetOptions{}); err == nil {
 			return workspace.Spec.Tenant, nil
 		}

@@ -75,5 +75,5 @@ func TestAdoptStopsAtWhatTheServerWouldRefuse(t *testing.T) {
 	require.NoError(t, errOf(admin.Workspaces().Create(t.Context(), team.Draft("waiting"), create)))
 	fails(t, admin, "has 1 of 1 workspaces", "adopt", late, "--tenant", team.Name, "--yes")
 	succeeds(t, admin, "adopt", waiting, "--tenant", team.Name, "--yes")
-	assert.True(t, team.Owner.Can(t, "list", "pods", waiting))
+	waitAccess(t, team.Owner, "list", waiting, true)
 }

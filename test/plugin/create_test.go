@@ -65,6 +65,11 @@ func TestCreateWorkspaceAndUse(t *testing.T) {
 	assert.Equal(t, web, contextNamespace(t, team.Owner))
 	assert.Equal(t, db, decoded[v1alpha1.Workspace](t, succeeds(t, team.Owner, "use", db, "-o", "json")).Name)
 	assert.Equal(t, db, contextNamespace(t, team.Owner))
+
+	// With two tenants, the context says which one is meant.
+	harness.NewTeam(t, harness.With(team.Owner.Member(v1alpha1.RoleView), viewer.Member(v1alpha1.RoleView)))
+	assertLine(t, succeeds(t, team.Owner, "get", "pods").stdout, "%s first ...", web)
+	fails(t, viewer, "name a tenant", "get", "pods")
 }
 
 func TestCreateWorkspaceShowsWhatItWaitsFor(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/recovery"
 	"github.com/tenantry/tenantry/test/harness"
 )
 
@@ -29,6 +30,11 @@ func waitHealthy(t *testing.T) {
 // This is the first test that is not parallel, so it has the cluster to itself before the others leave faults in it.
 func TestDoctorFindsFaultsOfTheInstallation(t *testing.T) {
 	admin := harness.Admin()
+	// The server records its store in the cluster once there is something in it.
+	harness.NewTeam(t).Workspace(t, "web")
+	harness.Eventually(t, func(c *assert.CollectT) {
+		assert.NoError(c, errOf(admin.Kube.CoreV1().ConfigMaps("tenantry-system").Get(t.Context(), recovery.ConfigMapName, get)))
+	})
 	waitHealthy(t)
 	assertLine(t, succeeds(t, harness.Person("anyone"), "doctor").stdout, "skipped webhooks it needs a cluster admin")
 
@@ -43,7 +49,14 @@ func TestDoctorFindsFaultsOfTheInstallation(t *testing.T) {
 			secret.Data[corev1.TLSCertKey] = expired
 		}))
 
-		report := fails(t, admin, "found 4 problems", "doctor").stdout
+		edit := func(change func(*corev1.ConfigMap)) {
+			require.NoError(t, harness.Edit(t.Context(), admin.Kube.CoreV1().ConfigMaps("tenantry-system"), recovery.ConfigMapName, change))
+		}
+		edit(func(store *corev1.ConfigMap) { store.Data[recovery.HoldEntry] = "the backup is old" })
+		defer edit(func(store *corev1.ConfigMap) { delete(store.Data, recovery.HoldEntry) })
+
+		report := fails(t, admin, "found 5 problems", "doctor").stdout
+		assertLine(t, report, "problem store ... the backup is old\nfix: ... %s=true", recovery.ConfirmAnnotation)
 		assertLine(t, report, "problem APIService ...\nfix: ...kubectl -n tenantry-system logs ...")
 		assertLine(t, report, "problem certificates the serving certificate expired at ...\nfix: ...")
 		assertLine(t, report, "problem webhooks MutatingWebhookConfiguration tenantry-quota is missing, ...\nfix: ...")

@@ -131,9 +131,9 @@ func bind(t *testing.T, who *harness.Identity, namespace, name string, subjects 
 	require.NoError(t, errOf(who.Kube.RbacV1().RoleBindings(namespace).Create(t.Context(), binding, create)))
 }
 
-func waitAccess(t *testing.T, who *harness.Identity, namespace string, allowed bool) {
+func waitAccess(t *testing.T, who *harness.Identity, verb, namespace string, allowed bool) {
 	t.Helper()
-	harness.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, allowed, who.Can(c, "list", "pods", namespace)) })
+	harness.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, allowed, who.Can(c, verb, "pods", namespace), who.Name) })
 }
 
 func pods(amount string) corev1.ResourceList {

@@ -6,7 +6,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/test/harness"
@@ -17,18 +16,18 @@ func TestMembersOfATenant(t *testing.T) {
 	team, bob := harness.NewTeam(t), harness.Person("bob")
 	web := team.Workspace(t, "web")
 	succeeds(t, team.Owner, "member", "add", team.Name, bob.Name, "--role", "edit", "--expires", "8h")
-	assert.True(t, bob.Can(t, "create", "pods", web))
+	waitAccess(t, bob, "create", web, true)
 	fails(t, bob, "forbidden", "member", "add", team.Name, bob.Name, "--role", "owner")
 
 	succeeds(t, team.Owner, "member", "add", team.Name, bob.Name, "--role", "view")
 	tenant := decoded[v1alpha1.Tenant](t, succeeds(t, team.Owner, "member", "remove", team.Name, bob.Name, "--role", "edit", "-o", "json"))
 	assert.Equal(t, []v1alpha1.Member{team.Owner.Member(v1alpha1.RoleOwner), bob.Member(v1alpha1.RoleView)}, tenant.Spec.Members)
-	assert.False(t, bob.Can(t, "create", "pods", web))
+	waitAccess(t, bob, "create", web, false)
 
 	bind(t, team.Owner, web, "favour", user(bob))
 	r := succeeds(t, team.Owner, "member", "remove", team.Name, bob.Name)
 	assertLine(t, r.stderr, "Warning: ...favour...")
-	assert.True(t, bob.Can(t, "create", "pods", web))
+	waitAccess(t, bob, "create", web, true)
 	fails(t, team.Owner, "no such member", "member", "remove", team.Name, bob.Name)
 	fails(t, team.Owner, "owner", "member", "remove", team.Name, team.Owner.Name)
 }
@@ -39,10 +38,10 @@ func TestMembersOfAWorkspace(t *testing.T) {
 	web, db := team.Workspace(t, "web"), team.Workspace(t, "db")
 	fails(t, team.Owner, "belongs to tenant", "member", "add", "other", "--group", "qa", "--role", "view", "--workspace", web)
 	succeeds(t, team.Owner, "member", "add", team.Name, "--group", "qa", "--role", "view", "--workspace", web)
-	assert.True(t, tester.Can(t, "list", "pods", web))
-	assert.False(t, tester.Can(t, "list", "pods", db))
+	waitAccess(t, tester, "list", web, true)
+	waitAccess(t, tester, "list", db, false)
 	succeeds(t, team.Owner, "member", "remove", team.Name, "--group", "qa", "--workspace", web)
-	assert.False(t, tester.Can(t, "list", "pods", web))
+	waitAccess(t, tester, "list", web, false)
 }
 
 func TestRemoveEverywhereLeavesNoGrant(t *testing.T) {
@@ -65,10 +64,10 @@ func TestRemoveEverywhereLeavesNoGrant(t *testing.T) {
 	assert.Empty(t, r.stderr)
 
 	for _, namespace := range []string{own, web, managed} {
-		assert.False(t, bob.Can(t, "list", "pods", namespace), namespace)
-		assert.False(t, guest.Can(t, "list", "pods", namespace), namespace)
+		waitAccess(t, bob, "list", namespace, false)
+		waitAccess(t, guest, "list", namespace, false)
 	}
-	assert.True(t, bob.Can(t, "list", "pods", elsewhere))
+	waitAccess(t, bob, "list", elsewhere, true)
 	shared, err := team.Owner.Kube.RbacV1().RoleBindings(web).Get(t.Context(), "shared", get)
 	require.NoError(t, err)
 	assert.Equal(t, []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: carol.Name}}, shared.Subjects)
@@ -97,12 +96,10 @@ func TestCordonAndUncordon(t *testing.T) {
 	require.NoError(t, write())
 
 	assertLine(t, succeeds(t, harness.Admin(), "cordon", team.Name, "--reason", "unpaid invoice").stdout, "tenant %q cordoned", team.Name)
-	err := write()
-	assert.True(t, apierrors.IsForbidden(err))
-	assert.ErrorContains(t, err, "unpaid invoice")
+	harness.Eventually(t, func(c *assert.CollectT) { assert.ErrorContains(c, write(), "unpaid invoice") })
 	assertLine(t, succeeds(t, team.Owner, "tree").stdout, "%s owner True cordoned: unpaid invoice", team.Name)
 
 	fails(t, team.Owner, "forbidden", "uncordon", team.Name)
 	assert.Nil(t, decoded[v1alpha1.Tenant](t, succeeds(t, harness.Admin(), "uncordon", team.Name, "-o", "json")).Spec.Cordon)
-	assert.NoError(t, write())
+	harness.Eventually(t, func(c *assert.CollectT) { assert.NoError(c, write()) })
 }

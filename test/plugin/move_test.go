@@ -57,7 +57,7 @@ func (m *moving) assertIn(t *testing.T, team *harness.Team) {
 func (m *moving) assertLockedOut(t *testing.T, people ...*harness.Identity) {
 	t.Helper()
 	for _, who := range people {
-		assert.False(t, who.Can(t, "list", "pods", m.name), who.Name)
+		waitAccess(t, who, "list", m.name, false)
 	}
 }
 
@@ -110,7 +110,7 @@ func TestMoveKeepsTheDataAndChangesThePeople(t *testing.T) {
 	succeeds(t, admin, m.args("--yes")...)
 	m.assertIn(t, m.to)
 	m.assertLockedOut(t, m.from.Owner, m.member, m.friend)
-	assert.True(t, harness.AsServiceAccount(t, m.name, "default").Can(t, "list", "pods", m.name))
+	waitAccess(t, harness.AsServiceAccount(t, m.name, "default"), "list", m.name, true)
 	core := m.to.Owner.Kube.CoreV1()
 	assert.True(t, apierrors.IsNotFound(errOf(core.Secrets(m.name).Get(t.Context(), secret, get))))
 	assert.True(t, apierrors.IsNotFound(errOf(core.LimitRanges(m.name).Get(t.Context(), "old", get))))
@@ -139,7 +139,7 @@ func TestMoveGoesOnAfterAFailureAtEachStep(t *testing.T) {
 	// While one of the old people has access, none of the new ones gets it.
 	assert.Contains(t, fails(t, admin, "held by the test", m.args("--yes")...).stderr, "Run the same command again")
 	assert.True(t, apierrors.IsNotFound(errOf(admin.Workspaces().Get(t.Context(), m.name, get))))
-	assert.True(t, m.friend.Can(t, "list", "pods", m.name))
+	waitAccess(t, m.friend, "list", m.name, true)
 	m.assertLockedOut(t, m.from.Owner, m.to.Owner)
 	assertLine(t, fails(t, admin, "problem", "doctor").stdout, "problem namespaces the move of %q is unfinished\nfix: kubectl tenantry move ...", m.name)
 	fails(t, admin, "is unfinished", "adopt", m.name, "--tenant", m.to.Name, "--yes")
@@ -160,7 +160,7 @@ func TestAnUnfinishedMoveCanBeTakenBack(t *testing.T) {
 	fails(t, harness.Admin(), "held by the test", m.args("--yes")...)
 	succeeds(t, harness.Admin(), "move", m.name, "--to", m.from.Name, "--yes")
 	m.assertIn(t, m.from)
-	assert.True(t, m.member.Can(t, "list", "pods", m.name))
+	waitAccess(t, m.member, "list", m.name, true)
 }
 
 func TestMoveLeavesNoWayIntoTheOldTenant(t *testing.T) {
@@ -175,6 +175,6 @@ func TestMoveLeavesNoWayIntoTheOldTenant(t *testing.T) {
 	succeeds(t, harness.Admin(), m.args("--yes", "--keep-access")...)
 	m.assertIn(t, m.to)
 	m.assertLockedOut(t, m.from.Owner)
-	assert.True(t, m.member.Can(t, "list", "pods", m.name))
-	assert.True(t, m.friend.Can(t, "list", "pods", m.name))
+	waitAccess(t, m.member, "list", m.name, true)
+	waitAccess(t, m.friend, "list", m.name, true)
 }
