@@ -21,7 +21,7 @@ metadata:
 rules:
 - apiGroups: [""]
   resources: [namespaces]
-  verbs: [get, list, watch, create, patch, delete]
+  verbs: [get, list, watch, create, update, patch, delete]
 # A new quota limits nothing until its status is written.
 - apiGroups: [""]
   resources: [resourcequotas/status]
@@ -80,13 +80,13 @@ metadata:
 rules:
 - apiGroups: [""]
   resources: [serviceaccounts, configmaps, secrets, limitranges, resourcequotas, persistentvolumeclaims]
-  verbs: [get, list, watch, create, patch, delete]
+  verbs: [get, list, watch, create, update, patch, delete]
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
-  verbs: [get, list, watch, create, patch, delete]
+  verbs: [get, list, watch, create, update, patch, delete]
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [roles, rolebindings]
-  verbs: [get, list, watch, create, patch, delete]
+  verbs: [get, list, watch, create, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

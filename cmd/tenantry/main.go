@@ -4,18 +4,25 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/component-base/logs"
-	_ "k8s.io/component-base/logs/json/register" // --logging-format=json
+	_ "k8s.io/component-base/logs/json/register"
 
 	"github.com/tenantry/tenantry/pkg/app"
 	"github.com/tenantry/tenantry/pkg/uninstall"
 	"github.com/tenantry/tenantry/pkg/version"
 )
 
+// gcPercent trades a little CPU for memory: most of the heap is caches that stay.
+const gcPercent = 60
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	logs.InitLogs()
 	err := newCommand().ExecuteContext(genericapiserver.SetupSignalContext())
 	logs.FlushLogs()

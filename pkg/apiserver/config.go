@@ -22,6 +22,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/etcd"
 	generatedopenapi "github.com/tenantry/tenantry/pkg/generated/openapi"
 	"github.com/tenantry/tenantry/pkg/version"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 // configure connects to the cluster and opens the API port.
@@ -74,7 +75,7 @@ func (o *Options) newEnvironment(store *etcdkubernetes.Client) (env *Environment
 	if env.HostDynamic, err = dynamic.NewForConfig(env.HostConfig); err != nil {
 		return nil, err
 	}
-	env.HostInformers = informers.NewSharedInformerFactoryWithOptions(env.Host, 0, informers.WithTransform(stripManagedFields))
+	env.HostInformers = informers.NewSharedInformerFactoryWithOptions(env.Host, 0, informers.WithTransform(worker.DropManagedFields))
 	if env.Authorizer, err = newAuthorizer(o.Authorization); err != nil {
 		return nil, fmt.Errorf("setting up authorization: %w", err)
 	}

@@ -49,14 +49,6 @@ func newProtobufClient(config *rest.Config) (*kubernetes.Clientset, error) {
 	return kubernetes.NewForConfig(config)
 }
 
-// stripManagedFields saves about half the memory of a small cached object.
-func stripManagedFields(object any) (any, error) {
-	if accessor, ok := object.(metav1.Object); ok && accessor.GetManagedFields() != nil {
-		accessor.SetManagedFields(nil)
-	}
-	return object, nil
-}
-
 func servesMutatingAdmissionPolicies(host kubernetes.Interface) (bool, error) {
 	served, err := host.Discovery().ServerResourcesForGroupVersion(admissionregistrationv1.SchemeGroupVersion.String())
 	if err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/tenantry/tenantry/pkg/quota"
 	"github.com/tenantry/tenantry/pkg/registry"
 	"github.com/tenantry/tenantry/pkg/store"
-	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 type quotaFeature struct{}
@@ -25,7 +24,6 @@ func (*quotaFeature) install(_ context.Context, c *core) error {
 		return err
 	}
 	c.quota = service
-	c.Go("resourcequotas", worker.RunInformer(service.Informer))
 	c.lead(&service.Balancer)
 	for _, loop := range service.EveryReplica() {
 		c.Go(loop.Name, loop.Run)

@@ -7,7 +7,8 @@ import (
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 )
 
-// OnInputChange adds a handler that is told the name of a workspace when it, or anything it is rendered from, changes.
+// OnInputChange adds a handler that is told the name of a workspace when its spec, or anything else it is rendered from,
+// changes, and when it comes, goes or starts to be deleted.
 // The handler must not block, and must be added before the store runs.
 func (c *Catalog) OnInputChange(handler func(workspace string)) {
 	c.inputHandlers = append(c.inputHandlers, handler)
@@ -23,7 +24,11 @@ func (c *Catalog) InputChanged(workspaces ...*v1alpha1.Workspace) {
 }
 
 func (c *Catalog) watchInputs() {
-	c.Workspaces.OnChange(func(old, current *v1alpha1.Workspace) { c.InputChanged(cmp.Or(current, old)) })
+	c.Workspaces.OnChange(func(old, current *v1alpha1.Workspace) {
+		if old == nil || current == nil || old.UID != current.UID || old.Generation != current.Generation {
+			c.InputChanged(cmp.Or(current, old))
+		}
+	})
 	c.Tenants.OnChange(func(old, current *v1alpha1.Tenant) {
 		if old == nil || current == nil || !access.SameGrants(old, current) {
 			c.InputChanged(c.WorkspacesOfTenant(cmp.Or(current, old).Name)...)

@@ -12,6 +12,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/pkg/provision"
 	"github.com/tenantry/tenantry/pkg/render"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 const (
@@ -66,12 +67,12 @@ func (c *Workspaces) deleteIfExpired(ctx context.Context, workspace *v1alpha1.Wo
 	}
 	namespace, err := c.Host.Client.CoreV1().Namespaces().Get(ctx, workspace.Name, metav1.GetOptions{})
 	if err != nil {
-		return ignoreGone(err)
+		return worker.IgnoreGone(err)
 	}
 	if confirmed := expiryCondition(workspace, namespace, time.Now()); confirmed == nil || confirmed.Reason != reasonExpired {
 		return nil
 	}
-	return ignoreGone(c.Client.TenancyV1alpha1().Workspaces().Delete(ctx, workspace.Name, metav1.DeleteOptions{
+	return worker.IgnoreGone(c.Client.TenancyV1alpha1().Workspaces().Delete(ctx, workspace.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &workspace.UID, ResourceVersion: &workspace.ResourceVersion},
 	}))
 }

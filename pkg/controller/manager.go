@@ -74,7 +74,7 @@ func (c *Workspaces) WatchServiceAccounts(client metadata.Interface) (cache.Shar
 		}
 		account, err := client.Resource(resource).Namespace(subject.Namespace).Get(ctx, subject.Name, metav1.GetOptions{})
 		if err != nil {
-			return "", ignoreGone(err)
+			return "", worker.IgnoreGone(err)
 		}
 		return account.UID, nil
 	})

@@ -60,5 +60,5 @@ func (c *Templates) reconcile(ctx context.Context, name string) (time.Duration, 
 		latest.Status.Workspaces, latest.Status.UpdatedWorkspaces = progress.total, progress.updated
 		status.Set(latest, template.Generation, progress.condition(nil))
 	})
-	return 0, ignoreGone(err)
+	return 0, worker.IgnoreGone(err)
 }

@@ -118,7 +118,7 @@ func (c *Tenants) reconcile(ctx context.Context, name string) (time.Duration, er
 		problem = nil
 	}
 	_, next := access.Expiries(tenant.Spec.Members, nil, now)
-	return soonest(now, next), errors.Join(offboardErr, problem, ignoreGone(err))
+	return soonest(now, next), errors.Join(offboardErr, problem, worker.IgnoreGone(err))
 }
 
 // offboard removes the subjects that left the tenant from its workspaces.
@@ -143,7 +143,7 @@ func (c *Tenants) offboard(ctx context.Context, tenant *v1alpha1.Tenant) error {
 					access.ForgetManager(latest)
 				}
 			})
-			return ignoreGone(err)
+			return worker.IgnoreGone(err)
 		})
 	}
 	return group.Wait()

@@ -3,12 +3,12 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
@@ -63,9 +63,10 @@ func (c *Workspaces) Connect() {
 	c.Loop.Group = cat.TenantOf
 	c.Host.OnChange = func(namespace string) {
 		if cat.Workspaces.Get(namespace) != nil {
-			c.Loop.Add(namespace)
+			c.Loop.AddAfter(namespace, worker.EchoDelay)
 		}
 	}
+	cat.Workspaces.OnChange(func(old, current *v1alpha1.Workspace) { c.Loop.AddAfter(cmp.Or(current, old).Name, worker.EchoDelay) })
 	cat.OnInputChange(c.Loop.Add)
 }
 
@@ -122,7 +123,7 @@ func (c *Workspaces) reconcile(ctx context.Context, name string) (time.Duration,
 		}
 		workspace, again, err := c.observe(ctx, workspace)
 		if err != nil {
-			return again, ignoreGone(err)
+			return again, worker.IgnoreGone(err)
 		}
 		var outcome outcome
 		if workspace.DeletionTimestamp != nil {
@@ -136,7 +137,7 @@ func (c *Workspaces) reconcile(ctx context.Context, name string) (time.Duration,
 		if outcome.removed || provision.Conflicted(outcome.err) || errors.Is(ctx.Err(), context.Canceled) {
 			return again, outcome.err
 		}
-		err = ignoreGone(c.report(ctx, workspace, outcome))
+		err = worker.IgnoreGone(c.report(ctx, workspace, outcome))
 		if waitsForEvent(outcome.err) {
 			return again, err
 		}
@@ -151,13 +152,6 @@ func waitsForEvent(err error) bool {
 	default:
 		return false
 	}
-}
-
-func ignoreGone(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }
 
 // observe stores the expiries that have passed and the state of the manager's account, which decide who has access.

@@ -28,10 +28,10 @@ import (
 )
 
 const (
-	rowWorkers = 4
-	holdDelay  = time.Second
+	rowWorkers    = 4
+	holdDelay     = time.Second
 	statusTimeout = 10 * time.Second
-	placedKey  = "placed"
+	placedKey     = "placed"
 )
 
 // Controller reconciles MemberClusters and the workspaces on them.
@@ -77,10 +77,11 @@ func (c *Controller) Connect() (err error) {
 	c.Rows.Name, c.Rows.Workers, c.Rows.Reconcile = "placement", rowWorkers, c.reconcileRows
 	c.Rows.All = func(ctx context.Context) ([]string, error) { return c.workspaceNames(ctx, isPlaced) }
 	c.Catalog.OnInputChange(func(name string) { c.queue(c.Catalog.Workspaces.Get(name)) })
+	c.Catalog.Workspaces.OnChange(func(_, current *v1alpha1.Workspace) { c.queue(current) })
 	c.Clusters.OnChange(func(old, current *v1alpha1.MemberCluster) {
 		different := old == nil || current == nil || old.UID != current.UID || !old.DeletionTimestamp.Equal(current.DeletionTimestamp)
 		if different || old.Generation != current.Generation {
-			signal(c.clustersChanged)
+			worker.Signal(c.clustersChanged)
 		}
 		if different || !maps.Equal(old.Labels, current.Labels) || readyReason(old) != readyReason(current) {
 			for _, workspace := range c.placed(placedKey) {
@@ -138,7 +139,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		}
 		for _, cluster := range c.Clusters.List() {
 			if m := members[cluster.UID]; m != nil {
-				signal(m.wake)
+				worker.Signal(m.wake)
 				continue
 			}
 			memberCtx, stop := context.WithCancel(ctx)
@@ -169,11 +170,4 @@ func (c *Controller) Cleanup(_ context.Context, workspace *v1alpha1.Workspace) e
 		}
 	}
 	return err
-}
-
-func signal(waiting chan<- struct{}) {
-	select {
-	case waiting <- struct{}{}:
-	default:
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/pkg/provision"
 	"github.com/tenantry/tenantry/pkg/status"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 const (
@@ -56,7 +57,7 @@ func (m *member) run(ctx context.Context) {
 		if cluster.DeletionTimestamp != nil {
 			step = m.finalize
 		}
-		if err := ignoreGone(step(ctx, cluster)); err != nil && ctx.Err() == nil {
+		if err := worker.IgnoreGone(step(ctx, cluster)); err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "Reconcile failed; retrying", "controller", "memberclusters", "name", m.name)
 		}
 		select {

@@ -18,6 +18,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/provision"
 	"github.com/tenantry/tenantry/pkg/render"
 	"github.com/tenantry/tenantry/pkg/status"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 const (
@@ -39,7 +40,7 @@ type outcome struct {
 	charge *amounts
 	// draining means that the charge is above the limits.
 	draining bool
-	err          error
+	err      error
 }
 
 // owns reports whether the cluster has a namespace that is this workspace's, or was its lost predecessor's.
@@ -79,7 +80,7 @@ func (s *session) reconcile(ctx context.Context, name string) (time.Duration, er
 	if apierrors.IsConflict(result.err) || errors.Is(ctx.Err(), context.Canceled) {
 		return 0, result.err
 	}
-	err := ignoreGone(s.report(ctx, workspace, result))
+	err := worker.IgnoreGone(s.report(ctx, workspace, result))
 	var again time.Duration
 	if result.draining {
 		again = drainPeriod

@@ -3,11 +3,9 @@ package placement
 import (
 	"context"
 	"errors"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apiequality "k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
@@ -17,7 +15,6 @@ import (
 	"github.com/tenantry/tenantry/pkg/provision"
 	"github.com/tenantry/tenantry/pkg/quota"
 	"github.com/tenantry/tenantry/pkg/render"
-	"github.com/tenantry/tenantry/pkg/status"
 )
 
 const fixedQuotaPrefix = validation.ReservedNamePrefix + "fixed-"
@@ -73,34 +70,6 @@ func (s *session) held(ctx context.Context, tenant *v1alpha1.Tenant, workspace *
 
 // bindQuotas is a gate that keeps people out until the fixed limits are in force.
 func bindQuotas(ctx context.Context, target provision.Target) error {
-	for _, obj := range target.Plan.Objects {
-		if obj.GroupVersionKind() == quotaKind && strings.HasPrefix(obj.GetName(), fixedQuotaPrefix) {
-			if err := bindQuota(ctx, target, obj.GetName()); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func bindQuota(ctx context.Context, target provision.Target, name string) error {
-	binds := func(live *corev1.ResourceQuota) bool { return live != nil && quotav1.Equals(live.Spec.Hard, live.Status.Hard) }
-	found, err := target.Cluster.Live(ctx, quotaKind, target.Plan.Name, name)
-	live, _ := found.(*corev1.ResourceQuota)
-	if err != nil || binds(live) {
-		return err
-	}
-	quotas := target.Cluster.Client.CoreV1().ResourceQuotas(target.Plan.Name)
-	if target.Created && live != nil {
-		// Nothing is in use yet, so there is no need to wait for the cluster's rate-limited controller to count.
-		live = live.DeepCopy()
-		live.Status = corev1.ResourceQuotaStatus{Hard: live.Spec.Hard, Used: quotav1.Subtract(live.Spec.Hard, live.Spec.Hard)}
-		if _, err := quotas.UpdateStatus(ctx, live, metav1.UpdateOptions{FieldManager: provision.FieldManager}); !apierrors.IsConflict(err) {
-			return err
-		}
-	}
-	if live, err = quotas.Get(ctx, name, metav1.GetOptions{}); err != nil || binds(live) {
-		return err
-	}
-	return status.Problemf(reasonPending, "waiting for the cluster to put ResourceQuota %q into force", name)
+	_, err := quota.Bind(ctx, target, fixedQuotaPrefix)
+	return err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/access"
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/pkg/status"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 // The reasons of a row, beside those of the renderer and the applier.
@@ -66,9 +67,9 @@ func (c *Controller) reconcileRows(ctx context.Context, name string) (time.Durat
 		return 0, nil
 	}
 	if _, err := c.update(ctx, workspace, evenIntoDebt, func(*v1alpha1.Workspace) {}); err != nil {
-		return 0, ignoreGone(err)
+		return 0, worker.IgnoreGone(err)
 	}
-	return 0, ignoreGone(c.withRows(ctx, workspace, func(latest *v1alpha1.Workspace) error {
+	return 0, worker.IgnoreGone(c.withRows(ctx, workspace, func(latest *v1alpha1.Workspace) error {
 		// A crash may have left the ledger with a charge that never reached the rows.
 		return c.Ledger.Place(ctx, latest, latest.Status.Clusters)
 	}))
@@ -197,11 +198,4 @@ func ClustersCell(_ access.Caller, workspace *v1alpha1.Workspace) string {
 		cells[i] = fmt.Sprintf("%s=%s", row.Name, row.Reason)
 	}
 	return strings.Join(cells, ",")
-}
-
-func ignoreGone(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

@@ -52,7 +52,7 @@ type session struct {
 
 func (m *member) newSession(conn *connection, user string) (_ *session, err error) {
 	s := &session{Controller: m.Controller, name: m.name, connection: conn, user: user}
-	s.informers = informers.NewSharedInformerFactoryWithOptions(conn.client, 0, informers.WithTransform(provision.DropManagedFields))
+	s.informers = informers.NewSharedInformerFactoryWithOptions(conn.client, 0, informers.WithTransform(worker.DropManagedFields))
 	if s.cluster, err = provision.NewCluster(conn.config, conn.client, s.informers); err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (m *member) newSession(conn *connection, user string) (_ *session, err erro
 	}
 	s.cluster.OnChange = func(namespace string) {
 		if s.Catalog.Workspaces.Get(namespace) != nil {
-			s.loop.Add(namespace)
+			s.loop.AddAfter(namespace, worker.EchoDelay)
 		}
 	}
 	guard := policy.NewGuard(conn.client, nil)
@@ -179,7 +179,7 @@ func (s *session) withdraw(ctx context.Context) error {
 			return nil
 		}
 		result := s.pass(ctx, workspace)
-		err := ignoreGone(s.report(ctx, workspace, result))
+		err := worker.IgnoreGone(s.report(ctx, workspace, result))
 		if !result.revoked {
 			err = errors.Join(err, result.err)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/access"
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/pkg/render"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 // confirmTimeout ends the wait for RBAC, which would be endless in a cluster whose built-in roles were cut down.
@@ -126,10 +127,7 @@ func (p *pass) confirm(ctx context.Context, before, binding *rbacv1.RoleBinding)
 		if answer.Status.Allowed {
 			break
 		}
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-		}
+		worker.Pause(ctx, delay)
 	}
 	return nil
 }

@@ -14,12 +14,16 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/pkg/render"
 )
 
-var namespaceKind = corev1.SchemeGroupVersion.WithKind("Namespace")
+var (
+	namespaceKind = corev1.SchemeGroupVersion.WithKind("Namespace")
+	quotaKind     = corev1.SchemeGroupVersion.WithKind("ResourceQuota")
+)
 
 // Target is a namespace whose guards have been written.
 type Target struct {
@@ -36,6 +40,8 @@ type Gate func(ctx context.Context, target Target) error
 // Cluster is one cluster, with caches of the namespaces and of what Tenantry keeps in them.
 type Cluster struct {
 	Client kubernetes.Interface
+	// Quotas follows the managed ResourceQuotas. Each pod changes one, so they are watched only once.
+	Quotas cache.SharedIndexInformer
 	// Gates, OnChange and OnRepair must be set before Run.
 	Gates []Gate
 	// OnChange is told the name of a namespace when it or a cached object in it changes. It must not block.
@@ -72,12 +78,18 @@ func NewCluster(config *rest.Config, client kubernetes.Interface, shared informe
 		return nil, err
 	}
 	c.kinds = map[schema.GroupVersionKind]*kind{render.RoleBindingKind: c.bindings}
+	quotas, err := c.addKind(quotaKind, corev1.SchemeGroupVersion.WithResource("resourcequotas"))
+	if err != nil {
+		return nil, err
+	}
+	c.Quotas = quotas.informer
 	return c, nil
 }
 
-// Run keeps the caches that the cluster starts on demand, until the context ends.
+// Run keeps the caches of managed objects, most of which start on demand, until the context ends.
 func (c *Cluster) Run(ctx context.Context) error {
 	c.lifetime = ctx
+	c.informers.Go(func() { c.Quotas.RunWithContext(ctx) })
 	close(c.running)
 	<-ctx.Done()
 	// The lock keeps a cache from starting during the wait.

@@ -59,14 +59,18 @@ func (k *kind) settle(live metav1.Object, bodyDigest string) {
 	k.settled[cache.MetaObjectToName(live)] = settlement{digest: digestOf(live), resourceVersion: live.GetResourceVersion(), body: bodyDigest}
 }
 
+func (k *kind) settlementOf(live metav1.Object) settlement {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.settled[cache.MetaObjectToName(live)]
+}
+
 // inSync reports whether applying the wanted object would change nothing.
 func (k *kind) inSync(wanted *unstructured.Unstructured, live metav1.Object) bool {
 	if live == nil || digestOf(live) != digestOf(wanted) {
 		return false
 	}
-	k.mu.Lock()
-	settled := k.settled[cache.MetaObjectToName(live)]
-	k.mu.Unlock()
+	settled := k.settlementOf(live)
 	if settled.resourceVersion == live.GetResourceVersion() {
 		return true
 	}

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
@@ -125,6 +126,15 @@ func (c *Cluster) startKind(ctx context.Context, gvk schema.GroupVersionKind, re
 	if err := c.lifetime.Err(); err != nil {
 		return nil, err
 	}
+	k, err := c.addKind(gvk, resource)
+	if err == nil {
+		c.informers.Go(func() { k.informer.RunWithContext(c.lifetime) })
+	}
+	return k, err
+}
+
+// addKind adds a cache that is not running yet.
+func (c *Cluster) addKind(gvk schema.GroupVersionKind, resource schema.GroupVersionResource) (*kind, error) {
 	onlyManaged := func(options *metav1.ListOptions) { options.LabelSelector = v1alpha1.WorkspaceLabel }
 	// A typed informer reads protobuf, and its objects take a fraction of the memory.
 	generic, err := informers.NewSharedInformerFactoryWithOptions(c.Client, 0, informers.WithTweakListOptions(onlyManaged)).ForResource(resource)
@@ -132,7 +142,7 @@ func (c *Cluster) startKind(ctx context.Context, gvk schema.GroupVersionKind, re
 		generic = dynamicinformer.NewFilteredDynamicSharedInformerFactory(c.dynamic, 0, metav1.NamespaceAll, onlyManaged).ForResource(resource)
 	}
 	informer := generic.Informer()
-	if err := informer.SetTransform(DropManagedFields); err != nil {
+	if err := informer.SetTransform(compact); err != nil {
 		return nil, err
 	}
 	k, err := c.newKind(gvk, resource.Resource, informer)
@@ -140,16 +150,15 @@ func (c *Cluster) startKind(ctx context.Context, gvk schema.GroupVersionKind, re
 		return nil, err
 	}
 	c.kinds[gvk] = k
-	c.informers.Go(func() { informer.RunWithContext(c.lifetime) })
 	return k, nil
 }
 
-// DropManagedFields is an informer's transform that halves the memory of a small object.
-func DropManagedFields(obj any) (any, error) {
-	if object, ok := obj.(metav1.Object); ok {
-		object.SetManagedFields(nil)
+// compact is an informer's transform. A quota's maps are most of its size, and two of them are usually the same.
+func compact(obj any) (any, error) {
+	if quota, ok := obj.(*corev1.ResourceQuota); ok && quotav1.Equals(quota.Spec.Hard, quota.Status.Hard) {
+		quota.Status.Hard = quota.Spec.Hard
 	}
-	return obj, nil
+	return worker.DropManagedFields(obj)
 }
 
 func (k *kind) waitForCache(ctx context.Context) error {

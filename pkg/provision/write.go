@@ -159,7 +159,7 @@ func (c *Cluster) delete(ctx context.Context, k *kind, live metav1.Object) error
 	return nil
 }
 
-func annotate(obj *unstructured.Unstructured, key, value string) {
+func annotate(obj metav1.Object, key, value string) {
 	annotations := obj.GetAnnotations()
 	if annotations == nil {
 		annotations = map[string]string{}

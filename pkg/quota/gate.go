@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -29,72 +27,19 @@ const (
 	probeMessage = `webhook "` + webhookName + `"`
 )
 
-// presentFromTheStart are the resources that even a new namespace uses.
-var presentFromTheStart = []corev1.ResourceName{
-	"configmaps", "count/configmaps", "resourcequotas", "count/resourcequotas",
-	"count/serviceaccounts", "count/limitranges", "count/networkpolicies.networking.k8s.io",
-}
-
 // Gate is a provision.Gate for the host. It passes once each quota binds and the workspace has its reservation.
 func (s *Service) Gate(ctx context.Context, target provision.Target) error {
-	for _, obj := range target.Plan.Objects {
-		if obj.GroupVersionKind() != quotaKind || !strings.HasPrefix(obj.GetName(), ObjectName) {
-			continue
-		}
-		key := ledger.Key{Pool: obj.GetName(), Holder: target.Plan.Name}
-		quota, err := s.bind(ctx, key, target.Created)
+	quotas, err := Bind(ctx, target, ObjectName)
+	for _, quota := range quotas {
+		view := viewOf(quota)
 		if err == nil {
-			err = s.proveWebhook(ctx, key)
+			err = s.proveWebhook(ctx, view.Key)
 		}
 		if err == nil {
-			err = s.makeRoom(ctx, target.Plan.Tenant, viewOf(quota))
-		}
-		if err != nil {
-			return err
+			err = s.makeRoom(ctx, target.Plan.Tenant, view)
 		}
 	}
-	return nil
-}
-
-// binds reports whether the status has caught up with the spec. Until then kube-apiserver enforces the old one, or none.
-func binds(quota *corev1.ResourceQuota) bool {
-	narrowed := metav1.HasAnnotation(quota.ObjectMeta, narrowedAnnotation)
-	for name, wanted := range quota.Spec.Hard {
-		enforced, found := quota.Status.Hard[name]
-		if order := enforced.Cmp(wanted); name != noSuchResource && (!found || order > 0 || order < 0 && !narrowed) {
-			return false
-		}
-	}
-	return true
-}
-
-// bind returns the object once it binds. An empty namespace need not wait for the rate-limited quota controller.
-func (s *Service) bind(ctx context.Context, key ledger.Key, empty bool) (quota *corev1.ResourceQuota, err error) {
-	err = wait.PollUntilContextTimeout(ctx, countPoll, gateTimeout, true, func(ctx context.Context) (bool, error) {
-		live, err := s.cluster.Live(ctx, quotaKind, key.Holder, key.Pool)
-		if quota, _ = live.(*corev1.ResourceQuota); quota == nil || binds(quota) {
-			return quota != nil, err
-		}
-		used := corev1.ResourceList{}
-		for name := range quota.Spec.Hard {
-			used[name], empty = resource.Quantity{}, empty && !slices.Contains(presentFromTheStart, name)
-		}
-		if !empty {
-			return false, nil
-		}
-		quota, err = s.patch(ctx, key, quotaPatch{
-			Metadata: patchMetadata{ResourceVersion: quota.ResourceVersion}, Status: corev1.ResourceQuotaStatus{Hard: quota.Spec.Hard, Used: used},
-		})
-		if apierrors.IsConflict(err) {
-			empty = false
-			return false, nil
-		}
-		return true, err
-	})
-	if wait.Interrupted(err) {
-		err = status.Problemf(ReasonNotInForce, "waiting for the cluster's quota controller to count ResourceQuota %q", key.Pool)
-	}
-	return quota, err
+	return err
 }
 
 // proveWebhook makes a dry run of a charge, until kube-apiserver sends it to the webhook. Once is enough.

@@ -9,10 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/pkg/ledger"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 const (
@@ -62,14 +64,18 @@ func (s *Service) narrow(ctx context.Context, view ledger.View, requested ledger
 	if err != nil {
 		klog.V(2).InfoS("Cannot narrow a quota, so a batch is refused whole", "quota", nameOf(view.Key), "err", err)
 	}
-	pause(ctx, catchUpDelay)
+	worker.Pause(ctx, catchUpDelay)
+}
+
+func narrowed(quota *corev1.ResourceQuota) bool {
+	return metav1.HasAnnotation(quota.ObjectMeta, narrowedAnnotation)
 }
 
 func (s *Service) narrowedNames(ctx context.Context) (names []string, err error) {
 	err = s.waitForHost(ctx)
-	for _, obj := range s.Informer.GetStore().List() {
-		if quota := obj.(*summary); quota.narrowed {
-			names = append(names, nameOf(quota.view.Key))
+	for _, obj := range s.cluster.Quotas.GetStore().List() {
+		if quota := obj.(*corev1.ResourceQuota); narrowed(quota) {
+			names = append(names, cache.MetaObjectToName(quota).String())
 		}
 	}
 	return names, err
@@ -79,7 +85,7 @@ func (s *Service) narrowedNames(ctx context.Context) (names []string, err error)
 func (s *Service) widen(ctx context.Context, name string) (time.Duration, error) {
 	key := keyOf(name)
 	quota, err := s.client.CoreV1().ResourceQuotas(key.Holder).Get(ctx, key.Pool, metav1.GetOptions{})
-	if err == nil && metav1.HasAnnotation(quota.ObjectMeta, narrowedAnnotation) {
+	if err == nil && narrowed(quota) {
 		_, err = s.patch(ctx, key, quotaPatch{
 			Metadata: patchMetadata{ResourceVersion: quota.ResourceVersion, Annotations: map[string]*string{narrowedAnnotation: nil}},
 			Status:   corev1.ResourceQuotaStatus{Hard: quota.Spec.Hard},
@@ -96,14 +102,14 @@ func (s *Service) widen(ctx context.Context, name string) (time.Duration, error)
 // The quota controller would get to it in five minutes. Only a change of spec.hard makes it count now.
 func (s *Service) recount(ctx context.Context, name string) (time.Duration, error) {
 	quota := s.cached(name)
-	if quota == nil || ledger.Covers(nil, quota.view.Used) {
+	if quota == nil || ledger.Covers(nil, quota.Status.Used) {
 		return 0, nil
 	}
-	if wait := quietFor - s.book(quota.tenant).Unchanged(quota.view.Key); wait > 0 {
+	if wait := quietFor - s.book(tenantOf(quota)).Unchanged(keyOf(name)); wait > 0 {
 		return wait, nil
 	}
 	for _, value := range []*string{new("0"), nil} {
-		_, err := s.patch(ctx, quota.view.Key, quotaPatch{Spec: patchSpec{Hard: map[corev1.ResourceName]*string{noSuchResource: value}}})
+		_, err := s.patch(ctx, keyOf(name), quotaPatch{Spec: patchSpec{Hard: map[corev1.ResourceName]*string{noSuchResource: value}}})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return 0, err
 		}

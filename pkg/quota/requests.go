@@ -21,9 +21,15 @@ const ReasonExceeded = "QuotaExceeded"
 
 const requestTimeout = 5 * time.Second
 
+// nothingUsed gives a new object the status that would otherwise take a write of its own.
+func nothingUsed(string) ledger.Amounts { return nil }
+
 // CheckTenant is a registry.Check.
 func CheckTenant(_ context.Context, w *registry.Write[*v1alpha1.Tenant]) error {
 	w.Errors = append(w.Errors, validation.TenantQuotas(w.New.Spec.Quotas)...)
+	if w.Creating() && len(w.Errors) == 0 {
+		w.New.Status.Quotas = poolsOf(w.New).usage(nil, nothingUsed)
+	}
 	return nil
 }
 
@@ -46,15 +52,21 @@ func (s *Service) TenantCommitted(ctx context.Context, w *registry.Write[*v1alph
 
 // CheckWorkspace is a registry.Check. It runs under the tenant's lock, so two reservations cannot both take what is left.
 func (s *Service) CheckWorkspace(ctx context.Context, w *registry.Write[*v1alpha1.Workspace]) error {
+	tenant := s.catalog.Tenants.Get(w.New.Spec.Tenant)
+	pools := poolsOf(tenant)
+	if w.Creating() {
+		w.New.Status.Quotas = pools.usage(nil, nothingUsed)
+	}
 	// What was right when it was written must not block other changes after the tenant's quotas have moved on.
 	if len(w.New.Spec.Quotas) == 0 || !w.Creating() && apiequality.Semantic.DeepEqual(w.Old.Spec.Quotas, w.New.Spec.Quotas) {
 		return nil
 	}
-	tenant := s.catalog.Tenants.Get(w.New.Spec.Tenant)
 	if w.Errors = append(w.Errors, validation.WorkspaceQuotas(w.New.Spec.Quotas, tenant)...); len(w.Errors) > 0 {
 		return nil
 	}
-	pools := poolsOf(tenant)
+	if w.Creating() {
+		w.New.Status.Quotas = pools.usage(pools.limits(w.New), nothingUsed)
+	}
 	reserved := pools.reserved(w.New)
 	if len(reserved) == 0 {
 		return nil

@@ -14,8 +14,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apiequality "k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
@@ -36,8 +34,7 @@ const (
 
 // Service is the quota feature of one replica.
 type Service struct {
-	// Informer and the loops of EveryReplica run on each replica, and Balancer on the leader.
-	Informer cache.SharedIndexInformer
+	// Balancer runs on the leader.
 	Balancer worker.Loop
 
 	catalog *catalog.Catalog
@@ -64,17 +61,15 @@ func NewService(cat *catalog.Catalog, cluster *provision.Cluster, namespaces cac
 	cat.Tenants.OnChange(s.tenantChanged)
 	cat.Workspaces.OnChange(s.workspaceChanged)
 
-	s.Informer = coreinformers.NewFilteredResourceQuotaInformer(s.client, metav1.NamespaceAll, 0, nil,
-		func(options *metav1.ListOptions) { options.LabelSelector = v1alpha1.TenantLabel })
-	transformErr := s.Informer.SetTransform(summarize)
 	var quotasErr error
-	s.observed, quotasErr = s.Informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(obj any) { s.quotaChanged(obj.(*summary)) },
+	s.observed, quotasErr = cluster.Quotas.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(obj any) { s.quotaChanged(obj.(*corev1.ResourceQuota)) },
 		UpdateFunc: func(oldObj, obj any) {
-			if old, current := oldObj.(*summary), obj.(*summary); old.tenant != current.tenant {
+			old, current := oldObj.(*corev1.ResourceQuota), obj.(*corev1.ResourceQuota)
+			if tenantOf(old) != tenantOf(current) {
 				s.quotaDeleted(cache.DeletedFinalStateUnknown{Obj: old})
 			}
-			s.quotaChanged(obj.(*summary))
+			s.quotaChanged(current)
 		},
 		DeleteFunc: s.quotaDeleted,
 	})
@@ -86,7 +81,7 @@ func NewService(cat *catalog.Catalog, cluster *provision.Cluster, namespaces cac
 		},
 		DeleteFunc: s.namespaceLeft,
 	})
-	return s, errors.Join(transformErr, quotasErr, namespacesErr)
+	return s, errors.Join(quotasErr, namespacesErr)
 }
 
 // EveryReplica returns the loops that finish what this replica's own memory or refusals have left to do.
@@ -94,45 +89,30 @@ func (s *Service) EveryReplica() []*worker.Loop {
 	return []*worker.Loop{&s.sweeper, &s.widener, &s.recounter}
 }
 
-// summary is what the informer keeps of a ResourceQuota. It shares its amounts with the book.
-type summary struct {
-	metav1.ObjectMeta
-	tenant   string
-	view     ledger.View
-	narrowed bool
-}
-
-func summarize(obj any) (any, error) {
-	quota, ok := obj.(*corev1.ResourceQuota)
-	if !ok {
-		return obj, nil
+// cached returns nil unless the informer knows a share's object by that name.
+func (s *Service) cached(name string) *corev1.ResourceQuota {
+	obj, _, _ := s.cluster.Quotas.GetStore().GetByKey(name)
+	if quota, found := obj.(*corev1.ResourceQuota); found && tenantOf(quota) != "" {
+		return quota
 	}
-	return &summary{
-		ObjectMeta: metav1.ObjectMeta{Namespace: quota.Namespace, Name: quota.Name, ResourceVersion: quota.ResourceVersion},
-		tenant:     tenantOf(quota), view: viewOf(quota), narrowed: metav1.HasAnnotation(quota.ObjectMeta, narrowedAnnotation),
-	}, nil
+	return nil
 }
 
-// cached returns nil for a name that the informer does not know.
-func (s *Service) cached(name string) *summary {
-	obj, _, _ := s.Informer.GetStore().GetByKey(name)
-	quota, _ := obj.(*summary)
-	return quota
-}
-
-func (s *Service) quotaChanged(quota *summary) {
-	if quota.tenant == "" {
+func (s *Service) quotaChanged(quota *corev1.ResourceQuota) {
+	tenant := tenantOf(quota)
+	if tenant == "" {
 		return
 	}
-	s.withBook(quota.tenant, func(book *ledger.Book) { book.Observe(quota.view) })
+	view := viewOf(quota)
+	s.withBook(tenant, func(book *ledger.Book) { book.Observe(view) })
 	delay := batchDelay
-	if len(quota.view.Share) > 0 && !ledger.Covers(quota.view.Share, quota.view.Used) {
+	if len(view.Share) > 0 && !ledger.Covers(view.Share, view.Used) {
 		// A recount found more than the share, so the tenant may be in debt.
 		delay = urgentDelay
 	}
-	s.Balancer.AddAfter(quota.tenant, delay)
-	if quota.narrowed {
-		s.widener.AddAfter(nameOf(quota.view.Key), narrowFor)
+	s.Balancer.AddAfter(tenant, delay)
+	if narrowed(quota) {
+		s.widener.AddAfter(nameOf(view.Key), narrowFor)
 	}
 }
 
@@ -141,19 +121,19 @@ func (s *Service) quotaDeleted(obj any) {
 	if unknown {
 		obj = missed.Obj
 	}
-	quota, ok := obj.(*summary)
-	if !ok || quota.tenant == "" {
+	quota, ok := obj.(*corev1.ResourceQuota)
+	if !ok || tenantOf(quota) == "" {
 		return
 	}
-	s.withBook(quota.tenant, func(book *ledger.Book) {
-		view := quota.view
+	s.withBook(tenantOf(quota), func(book *ledger.Book) {
+		view := viewOf(quota)
 		if view.Gone = true; unknown {
 			book.Vanished(view)
 		} else {
 			book.Observe(view)
 		}
 	})
-	s.sweeper.AddAfter(quota.tenant, urgentDelay)
+	s.sweeper.AddAfter(tenantOf(quota), urgentDelay)
 }
 
 func (s *Service) namespaceLeft(obj any) {
@@ -281,13 +261,6 @@ func (s *Service) tenantNames(ctx context.Context) ([]string, error) {
 		if recorded, err := s.ledgers.Tenants(ctx); err == nil {
 			return append(names, recorded...), nil
 		}
-		pause(ctx, batchDelay)
-	}
-}
-
-func pause(ctx context.Context, delay time.Duration) {
-	select {
-	case <-time.After(delay):
-	case <-ctx.Done():
+		worker.Pause(ctx, batchDelay)
 	}
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/admission"
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/pkg/ledger"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 const (
@@ -117,7 +118,7 @@ func (s *Service) Review(ctx context.Context, request *admissionv1.AdmissionRequ
 	case errors.As(err, new(*refused)):
 		result, err = resultRefused, forbidden(err.Error())
 	case errors.Is(err, ledger.ErrStale):
-		pause(ctx, catchUpDelay)
+		worker.Pause(ctx, catchUpDelay)
 		result, err = resultStale, refusal(http.StatusConflict, metav1.StatusReasonConflict, err.Error())
 	default:
 		klog.V(1).InfoS("Cannot lend quota", "namespace", request.Namespace, "err", err)
@@ -144,14 +145,14 @@ func (s *Service) verify(ctx context.Context, request *admissionv1.AdmissionRequ
 	}
 	tenant = old.Metadata.Labels[v1alpha1.TenantLabel]
 	// Waiting for a new object to reach the cache, and not fetching it, keeps strangers from causing calls to the cluster.
-	var known *summary
+	var known *corev1.ResourceQuota
 	if wait.PollUntilContextTimeout(ctx, countPoll, cacheTimeout, true, func(context.Context) (bool, error) {
 		known = s.cached(request.Namespace + "/" + request.Name)
-		return known != nil && known.tenant != "" && known.tenant == tenant && known.view.UID == old.Metadata.UID, nil
+		return known != nil && tenantOf(known) == tenant && known.UID == old.Metadata.UID, nil
 	}) != nil {
 		return "", view, nil, ledger.ErrStale
 	}
-	if view, err = s.book(tenant).Verify(ctx, known.view.Key, old.Metadata.UID, versionOf(old.Metadata.ResourceVersion)); err != nil {
+	if view, err = s.book(tenant).Verify(ctx, viewOf(known).Key, old.Metadata.UID, versionOf(old.Metadata.ResourceVersion)); err != nil {
 		return "", view, nil, err
 	}
 	used = ledger.Amounts{}

@@ -120,10 +120,7 @@ func (g *Guard) Run(ctx context.Context) error {
 	})
 	touched := make(chan struct{}, 1)
 	if _, err := marks.AddEventHandler(worker.OnAnyChange(func(cache.ObjectName, bool) {
-		select {
-		case touched <- struct{}{}:
-		default:
-		}
+		worker.Signal(touched)
 	})); err != nil {
 		return err
 	}
@@ -137,25 +134,18 @@ func (g *Guard) Run(ctx context.Context) error {
 			g.failure.Store(new(error))
 			g.awaitChange(ctx, marks.GetStore(), touched)
 		case errors.Is(err, errOvertaken):
-			pause(ctx, checkpointGap)
+			worker.Pause(ctx, checkpointGap)
 		case ctx.Err() == nil:
 			if previous := *g.failure.Swap(&err); previous == nil {
 				klog.ErrorS(err, "Cannot compare the store with the cluster; retrying")
 			}
-			pause(ctx, retryDelay)
+			worker.Pause(ctx, retryDelay)
 		}
 	}
 	if err := g.flush(ctx); err != nil && !errors.Is(err, errOvertaken) {
 		klog.ErrorS(err, "Could not record the last changes; the next start will")
 	}
 	return nil
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
 }
 
 // awaitChange returns when the next check is due.
@@ -175,7 +165,7 @@ func (g *Guard) awaitChange(ctx context.Context, marks cache.Store, touched <-ch
 		}
 		for _, change := range changes {
 			if change.Old != nil && editionOf(change.Old) != editionOf(change.New) {
-				pause(ctx, time.Until(earliest))
+				worker.Pause(ctx, time.Until(earliest))
 				return
 			} else if change.Old == nil && due == nil {
 				due = time.After(createDelay)

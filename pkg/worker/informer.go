@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -19,6 +20,14 @@ func OnAnyChange(changed func(name cache.ObjectName, deleted bool)) cache.Resour
 		UpdateFunc: func(_, obj any) { notify(obj, false) },
 		DeleteFunc: func(obj any) { notify(obj, true) },
 	}
+}
+
+// DropManagedFields is an informer's transform that halves the memory of a small object.
+func DropManagedFields(obj any) (any, error) {
+	if object, ok := obj.(metav1.Object); ok && object.GetManagedFields() != nil {
+		object.SetManagedFields(nil)
+	}
+	return obj, nil
 }
 
 // WaitForCache returns once an informer has read what the error calls it.

@@ -12,6 +12,9 @@ import (
 	"k8s.io/klog/v2"
 )
 
+// EchoDelay gathers the events that a pass's own writes cause into one more pass.
+const EchoDelay = 100 * time.Millisecond
+
 const (
 	passTimeout = 30 * time.Second
 	// stuckAfter is well past passTimeout: only a pass that ignores its context gets there.

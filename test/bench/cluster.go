@@ -78,17 +78,18 @@ func (c *cluster) user(name string, groups ...string) (*client, error) {
 	return newClient(config)
 }
 
-// compare measures the same thing on the floor's cluster and on Tenantry's, and prints the ratio.
-func compare(ctx context.Context, work string, target float64, measure func(*cluster) (time.Duration, error)) error {
-	var times [2]time.Duration
-	for i, s := range []setup{{}, {tenantry: true}} {
-		if err := withCluster(ctx, s, func(c *cluster) (err error) {
-			times[i], err = measure(c)
+// compare measures the same thing on fresh clusters, the floor's and Tenantry's in turn, and prints the ratio of the medians.
+func compare(ctx context.Context, o options, work string, target float64, measure func(*cluster) (time.Duration, error)) error {
+	var times [2][]time.Duration
+	for i := range 2 * max(o.runs, 1) {
+		if err := withCluster(ctx, setup{tenantry: i%2 == 1}, func(c *cluster) error {
+			took, err := measure(c)
+			times[i%2] = append(times[i%2], took)
 			return err
 		}); err != nil {
 			return err
 		}
 	}
-	printRatio(work, times[0], times[1], target)
+	printRatio(work, middle(times[0]), middle(times[1]), target)
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 type options struct {
 	full bool
+	runs int
 	// These three size the scale row.
 	workspaces  int
 	rest, churn time.Duration
@@ -50,6 +51,7 @@ var daily = []string{"one", "burst100", "writes", "rollout", "pods"}
 func main() {
 	var o options
 	flag.BoolVar(&o.full, "full", false, "run every row; without it, only the daily ones")
+	flag.IntVar(&o.runs, "runs", 1, "how many pairs of fresh clusters a comparison with the floor takes the median of")
 	flag.IntVar(&o.workspaces, "workspaces", 10000, "how many workspaces the scale row grows to; at least 200")
 	flag.DurationVar(&o.rest, "rest", 10*time.Minute, "how long the scale row rests")
 	flag.DurationVar(&o.churn, "churn", 30*time.Minute, "how long the scale row churns")

@@ -13,8 +13,8 @@ import (
 )
 
 // placeOnMember times new workspaces until they are usable on the host and on one member. The floor writes one cluster.
-func placeOnMember(ctx context.Context, _ options) error {
-	return compare(ctx, "100 workspaces in 25 tenants, also placed on one member", 3, func(c *cluster) (took time.Duration, err error) {
+func placeOnMember(ctx context.Context, o options) error {
+	return compare(ctx, o, "100 workspaces in 25 tenants, also placed on one member", 3, func(c *cluster) (took time.Duration, err error) {
 		if c.server == nil {
 			return timePlacing(ctx, c, func(tenant, name string) error { return c.addWorkspace(ctx, tenant, name) })
 		}

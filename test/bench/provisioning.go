@@ -40,10 +40,18 @@ func (c *cluster) addWorkspaces(ctx context.Context, tenant string, first, last 
 
 // addTeams adds the tenants numbered from first up to last, with four workspaces each.
 func (c *cluster) addTeams(ctx context.Context, first, last int) error {
-	count := last - first
-	if err := inParallel(count, func(i int) error { return c.addTenant(ctx, teamName(first+i)) }); err != nil {
+	if err := c.addEmptyTeams(ctx, first, last); err != nil {
 		return err
 	}
+	return c.fillTeams(ctx, first, last)
+}
+
+func (c *cluster) addEmptyTeams(ctx context.Context, first, last int) error {
+	return inParallel(last-first, func(i int) error { return c.addTenant(ctx, teamName(first+i)) })
+}
+
+func (c *cluster) fillTeams(ctx context.Context, first, last int) error {
+	count := last - first
 	return inParallel(4*count, func(i int) error {
 		tenant := teamName(first + i%count)
 		return c.addWorkspace(ctx, tenant, tenant+"-"+strconv.Itoa(i/count))
@@ -58,8 +66,8 @@ func (c *cluster) warmUp(ctx context.Context) error {
 	return c.addWorkspaces(ctx, "warm", 0, 4)
 }
 
-func oneWorkspace(ctx context.Context, _ options) error {
-	return compare(ctx, "One workspace, create to usable, median", 2, func(c *cluster) (time.Duration, error) {
+func oneWorkspace(ctx context.Context, o options) error {
+	return compare(ctx, o, "One workspace, create to usable, median", 2, func(c *cluster) (time.Duration, error) {
 		if err := c.addTenant(ctx, "acme"); err != nil {
 			return 0, err
 		}
@@ -68,22 +76,33 @@ func oneWorkspace(ctx context.Context, _ options) error {
 }
 
 func burst(workspaces int) func(context.Context, options) error {
-	return func(ctx context.Context, _ options) error {
+	return func(ctx context.Context, o options) error {
 		var peak int
-		err := compare(ctx, fmt.Sprintf("%d workspaces in %d new tenants, %d clients", workspaces, workspaces/4, clients), 2, func(c *cluster) (time.Duration, error) {
+		var forTenants time.Duration
+		tenants := workspaces / 4
+		err := compare(ctx, o, fmt.Sprintf("%d workspaces in %d tenants, %d clients", workspaces, tenants, clients), 2, func(c *cluster) (_ time.Duration, err error) {
 			if err := c.warmUp(ctx); err != nil {
 				return 0, err
 			}
-			took, err := timed(func() error { return c.addTeams(ctx, 0, workspaces/4) })
+			if forTenants, err = timed(func() error { return c.addEmptyTeams(ctx, 0, tenants) }); err != nil {
+				return 0, err
+			}
+			took, err := timed(func() error { return c.fillTeams(ctx, 0, tenants) })
 			if err == nil && c.server != nil {
-				peak, err = c.memory("VmHWM")
+				var memory int
+				memory, err = c.memory("VmHWM")
+				peak = max(peak, memory)
 			}
 			return took, err
 		})
-		if err == nil && workspaces == 1000 {
+		if err != nil {
+			return err
+		}
+		fmt.Printf(lineFormat, "Creating those tenants beforehand", "", show(forTenants), "", "")
+		if workspaces == 1000 {
 			printCount("Peak memory in MiB at 1000 workspaces, etcd embedded", "", peak, 198)
 		}
-		return err
+		return nil
 	}
 }
 
@@ -115,9 +134,9 @@ func writesPerWorkspace(ctx context.Context, _ options) error {
 	return nil
 }
 
-func rollout(ctx context.Context, _ options) error {
+func rollout(ctx context.Context, o options) error {
 	const workspaces = 50
-	err := compare(ctx, "Change a LimitRange in 50 workspaces, median", 3, func(c *cluster) (time.Duration, error) {
+	err := compare(ctx, o, "Change a LimitRange in 50 workspaces, median", 3, func(c *cluster) (time.Duration, error) {
 		if err := c.addTenant(ctx, "acme"); err != nil {
 			return 0, err
 		}

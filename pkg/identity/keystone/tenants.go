@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -141,8 +140,5 @@ func (c *Tenants) report(ctx context.Context, tenant *v1alpha1.Tenant, problem e
 			meta.SetStatusCondition(&latest.Status.Conditions, condition)
 		}
 	})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return worker.IgnoreGone(err)
 }
