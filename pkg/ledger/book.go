@@ -292,7 +292,7 @@ func (b *Book) unrecorded() map[Key]Record {
 	records := map[Key]Record{}
 	for _, e := range b.entries() {
 		held := e.record.Held
-		if len(records) < batchSize && e.view.Version >= e.record.Base && !(Covers(held, e.view.Share) && Covers(held, e.view.Used)) {
+		if len(records) < batchSize && e.view.Version >= e.record.Base && (!Covers(held, e.view.Share) || !Covers(held, e.view.Used)) {
 			records[e.key] = Record{Held: highest(held, e.view.Share, e.view.Used), Base: e.view.Version}
 		}
 	}

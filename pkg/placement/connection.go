@@ -47,7 +47,7 @@ func (c *connection) probe(ctx context.Context) (id types.UID, version string, e
 	if err != nil {
 		return "", "", explain(err)
 	}
-	info, err := c.client.DiscoveryClient.ServerVersionWithContext(ctx)
+	info, err := c.client.ServerVersionWithContext(ctx)
 	if err != nil {
 		return "", "", explain(err)
 	}

@@ -42,7 +42,7 @@ func (r *REST[T]) transact(ctx context.Context, verb access.Verb, dryRun []strin
 	return stored.DeepCopyObject(), nil
 }
 
-// Create implements rest.Creater.
+// Create stores a new object.
 func (r *REST[T]) Create(ctx context.Context, obj runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
 	return r.transact(ctx, access.Create, options.DryRun, func(ctx context.Context, _ *Write[T]) (runtime.Object, error) {
 		return r.generic.Create(ctx, obj.DeepCopyObject(), admit, options)

@@ -45,7 +45,7 @@ func (c *cluster) churnPods(ctx context.Context) (peak, admitted int, err error)
 		namespace = func() string { return "plain" }
 		err = c.addPlainNamespace(ctx, "plain", "plain", churnTotal)
 	} else {
-		err = errors.Join(c.addTenant(ctx, "acme", withPods(churnTotal)), c.addWorkspaces(ctx, "acme", 0, churnWorkspaces))
+		err = errors.Join(c.addTenant(ctx, "acme", withPods(churnTotal)), c.addWorkspaces(ctx, "acme", churnWorkspaces))
 	}
 	if err != nil {
 		return 0, 0, err

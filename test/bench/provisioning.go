@@ -33,9 +33,8 @@ func inParallel(count int, do func(i int) error) error {
 
 func teamName(i int) string { return "team" + strconv.Itoa(i) }
 
-// addWorkspaces adds the workspaces numbered from first up to last to a tenant.
-func (c *cluster) addWorkspaces(ctx context.Context, tenant string, first, last int) error {
-	return inParallel(last-first, func(i int) error { return c.addWorkspace(ctx, tenant, tenant+"-"+strconv.Itoa(first+i)) })
+func (c *cluster) addWorkspaces(ctx context.Context, tenant string, count int) error {
+	return inParallel(count, func(i int) error { return c.addWorkspace(ctx, tenant, tenant+"-"+strconv.Itoa(i)) })
 }
 
 // addTeams adds the tenants numbered from first up to last, with four workspaces each.
@@ -63,7 +62,7 @@ func (c *cluster) warmUp(ctx context.Context) error {
 	if err := c.addTenant(ctx, "warm"); err != nil {
 		return err
 	}
-	return c.addWorkspaces(ctx, "warm", 0, 4)
+	return c.addWorkspaces(ctx, "warm", 4)
 }
 
 func oneWorkspace(ctx context.Context, o options) error {
@@ -113,7 +112,7 @@ func writesPerWorkspace(ctx context.Context, _ options) error {
 			if err := c.addTenant(ctx, "acme"); err != nil {
 				return err
 			}
-			if err := c.addWorkspaces(ctx, "acme", 0, 50); err != nil {
+			if err := c.addWorkspaces(ctx, "acme", 50); err != nil {
 				return err
 			}
 			before, err := c.writesOnceQuiet(ctx)
@@ -140,7 +139,7 @@ func rollout(ctx context.Context, o options) error {
 		if err := c.addTenant(ctx, "acme"); err != nil {
 			return 0, err
 		}
-		if err := c.addWorkspaces(ctx, "acme", 0, workspaces); err != nil {
+		if err := c.addWorkspaces(ctx, "acme", workspaces); err != nil {
 			return 0, err
 		}
 		return median(12, func(round int) error { return c.changeLimits(ctx, "acme", workspaces, round) })
@@ -149,7 +148,7 @@ func rollout(ctx context.Context, o options) error {
 		return err
 	}
 	return withCluster(ctx, setup{Options: localcluster.Options{AuditWrites: true}, tenantry: true}, func(c *cluster) error {
-		if err := errors.Join(c.addTenant(ctx, "acme"), c.addWorkspaces(ctx, "acme", 0, workspaces)); err != nil {
+		if err := errors.Join(c.addTenant(ctx, "acme"), c.addWorkspaces(ctx, "acme", workspaces)); err != nil {
 			return err
 		}
 		before, err := c.writesOnceQuiet(ctx)

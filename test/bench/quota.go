@@ -49,7 +49,7 @@ func (c *cluster) timeFreeLoans(ctx context.Context) error {
 
 // timeSiblingLoans passes a total of one pod back and forth between two workspaces.
 func (c *cluster) timeSiblingLoans(ctx context.Context) error {
-	if err := errors.Join(c.addTenant(ctx, "tight", withPods(1)), c.addWorkspaces(ctx, "tight", 0, 2), c.addPlainNamespace(ctx, "plain", "plain", 1)); err != nil {
+	if err := errors.Join(c.addTenant(ctx, "tight", withPods(1)), c.addWorkspaces(ctx, "tight", 2), c.addPlainNamespace(ctx, "plain", "plain", 1)); err != nil {
 		return err
 	}
 	sibling := func(round int) string { return "tight-" + strconv.Itoa(round%2) }
@@ -102,7 +102,7 @@ func (c *cluster) timeHeadroom(ctx context.Context) error {
 
 // timeBystander times creates in a namespace of no tenant while workspaces try to borrow from a hung server.
 func (c *cluster) timeBystander(ctx context.Context) error {
-	if err := errors.Join(c.addTenant(ctx, "full", withPods(1)), c.addWorkspaces(ctx, "full", 0, 11), c.addPod(ctx, "full-10", "only"), c.server.Pause()); err != nil {
+	if err := errors.Join(c.addTenant(ctx, "full", withPods(1)), c.addWorkspaces(ctx, "full", 11), c.addPod(ctx, "full-10", "only"), c.server.Pause()); err != nil {
 		return err
 	}
 	for _, borrowers := range []int{4, 10} {

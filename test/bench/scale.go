@@ -37,7 +37,7 @@ func scale(ctx context.Context, o options) error {
 			return err
 		}
 		big := o.workspaces / 10
-		if err := errors.Join(c.addTenant(ctx, bigTenant), c.addWorkspaces(ctx, bigTenant, 0, big), c.addTeams(ctx, 25, (o.workspaces-big)/4)); err != nil {
+		if err := errors.Join(c.addTenant(ctx, bigTenant), c.addWorkspaces(ctx, bigTenant, big), c.addTeams(ctx, 25, (o.workspaces-big)/4)); err != nil {
 			return err
 		}
 		large, err := c.timeEveryday(ctx, "large")
@@ -71,7 +71,7 @@ type probe struct {
 func (c *cluster) newProbe(ctx context.Context, tenant string) (*probe, error) {
 	member, err := c.user(tenant + "@example.com")
 	p := &probe{cluster: c, tenant: tenant, member: member}
-	return p, errors.Join(err, c.addTenant(ctx, tenant), c.addWorkspaces(ctx, tenant, 0, 4), p.setMember(ctx, true))
+	return p, errors.Join(err, c.addTenant(ctx, tenant), c.addWorkspaces(ctx, tenant, 4), p.setMember(ctx, true))
 }
 
 // setMember returns once the change holds in all four namespaces.

@@ -155,7 +155,7 @@ func TestBindingsFollowTheMembers(t *testing.T) {
 	name := team.Workspace(t, "web")
 	setRole := func(members ...v1alpha1.Member) {
 		require.NoError(t, harness.Edit(t.Context(), team.Owner.Tenants(), team.Name, func(tenant *v1alpha1.Tenant) {
-			tenant.Spec.Members = append(members, team.Owner.Member("owner"))
+			tenant.Spec.Members = append([]v1alpha1.Member{team.Owner.Member("owner")}, members...)
 		}))
 	}
 	setRole(person.Member("edit"))

@@ -18,7 +18,7 @@ import (
 func TestWorkspacesWorkAndNothingIsLostWhileKeystoneIsDown(t *testing.T) {
 	useKeystone(t)
 	ann, bob := newPerson(t), newPerson(t)
-	team := keystoneTeam(t, "", ann.as(v1alpha1.RoleCreator), bob.as(v1alpha1.RoleView))
+	team := keystoneTeam(t, ann.as(v1alpha1.RoleCreator), bob.as(v1alpha1.RoleView))
 	token := ann.token(t, projectOf(t, team.Name))
 	managed := bearer(t, token).MustCreate(t, team.Draft("before"))
 	waitForManager(t, managed, false)
@@ -55,7 +55,7 @@ func TestWorkspacesWorkAndNothingIsLostWhileKeystoneIsDown(t *testing.T) {
 func TestAtRestNothingIsWritten(t *testing.T) {
 	useKeystone(t)
 	ann := newPerson(t)
-	team := keystoneTeam(t, "", ann.as(v1alpha1.RoleView))
+	team := keystoneTeam(t, ann.as(v1alpha1.RoleView))
 	token := ann.token(t, projectOf(t, team.Name))
 	before, writes := waitForKeystone(t, team.Name, "Ready"), cloud.writes.Load()
 

@@ -79,7 +79,7 @@ func TestAChangedSecretRotatesThePasswordAndDriftIsRepaired(t *testing.T) {
 	t.Parallel()
 	useKeystone(t)
 	ctx, ann := t.Context(), newPerson(t)
-	team := keystoneTeam(t, "", ann.as(v1alpha1.RoleView))
+	team := keystoneTeam(t, ann.as(v1alpha1.RoleView))
 	project := projectOf(t, team.Name)
 	oldToken, oldPassword, id := ann.token(t, project), ann.password, usersNamed(t, ann.name)[0].ID
 
@@ -109,7 +109,7 @@ func TestDroppingAUserOrTheTenantRemovesWhatTenantryCreated(t *testing.T) {
 	t.Parallel()
 	useKeystone(t)
 	ann, bob := newPerson(t), newPerson(t)
-	team := keystoneTeam(t, "", ann.as(v1alpha1.RoleOwner), bob.as(v1alpha1.RoleCreator))
+	team := keystoneTeam(t, ann.as(v1alpha1.RoleOwner), bob.as(v1alpha1.RoleCreator))
 	project := projectOf(t, team.Name)
 	client := bearer(t, bob.token(t, project))
 	name := client.MustCreate(t, team.Draft("web"))
@@ -164,7 +164,7 @@ func TestWhatExistedBeforeIsNeverChangedDeletedOrGivenARole(t *testing.T) {
 	_, err = bearer(t, adminToken).Tenants().Get(t.Context(), team.Name, metav1.GetOptions{})
 	assert.True(t, apierrors.IsNotFound(err), err)
 
-	rival := keystoneTeam(t, "", ann.as(v1alpha1.RoleOwner))
+	rival := keystoneTeam(t, ann.as(v1alpha1.RoleOwner))
 	waitForKeystone(t, rival.Name, "NameTaken")
 	deleteTenant(t, rival.Name)
 
@@ -210,7 +210,7 @@ func TestABadKeystoneSpecIsRefusedOrReported(t *testing.T) {
 	ann := newPerson(t)
 	missing := ann.as(v1alpha1.RoleView)
 	missing.PasswordSecretRef.Key = "other"
-	team := keystoneTeam(t, "", missing)
+	team := keystoneTeam(t, missing)
 	waitForKeystone(t, team.Name, "SecretUnusable")
 	assert.Empty(t, usersNamed(t, ann.name))
 

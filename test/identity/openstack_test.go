@@ -183,9 +183,9 @@ func withKeystone(projectID string, users ...v1alpha1.KeystoneUser) func(*v1alph
 }
 
 // keystoneTeam is deleted when the test ends, or its checks for drift would keep Keystone busy.
-func keystoneTeam(t *testing.T, projectID string, users ...v1alpha1.KeystoneUser) *harness.Team {
+func keystoneTeam(t *testing.T, users ...v1alpha1.KeystoneUser) *harness.Team {
 	t.Helper()
-	team := harness.NewTeam(t, withKeystone(projectID, users...))
+	team := harness.NewTeam(t, withKeystone("", users...))
 	t.Cleanup(func() { deleteTenant(t, team.Name) })
 	return team
 }

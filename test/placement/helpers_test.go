@@ -138,16 +138,14 @@ func placed(t *testing.T, team *harness.Team, suffix string, changes ...func(*v1
 	return waitPlaced(t, team.Workspace(t, suffix, changes...), "Ready").Name
 }
 
-func waitCluster(t *testing.T, name, reason string) (cluster *v1alpha1.MemberCluster) {
+func waitCluster(t *testing.T, name, reason string) {
 	t.Helper()
 	harness.Eventually(t, func(c *assert.CollectT) {
-		var err error
-		cluster, err = clusters().Get(t.Context(), name, get)
+		cluster, err := clusters().Get(t.Context(), name, get)
 		require.NoError(c, err)
 		ready := harness.Condition(cluster.Status.Conditions, v1alpha1.ConditionReady)
 		assert.Equal(c, reason, ready.Reason, ready.Message)
 	})
-	return cluster
 }
 
 func waitNotFound[T metav1.Object](t *testing.T, read func(context.Context, string, metav1.GetOptions) (T, error), name string) {

@@ -116,7 +116,9 @@ func stoppedMemberCatchesUpRevocationsFirst(t *testing.T) {
 	edge2.waitAccess(t, team.Owner, revoked[1], true)
 
 	writes := edge2.writes(t)[before:]
-	firstOther := slices.IndexFunc(writes, func(write auditv1.Event) bool { return slices.Contains([]string{added, changed}, write.ObjectRef.Namespace) })
+	firstOther := slices.IndexFunc(writes, func(write auditv1.Event) bool {
+		return slices.Contains([]string{added, changed}, write.ObjectRef.Namespace)
+	})
 	require.Positive(t, firstOther)
 	var revokedFirst []string
 	for _, write := range writes[:firstOther] {

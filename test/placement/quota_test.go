@@ -94,5 +94,7 @@ func unnamedResourcesAreZeroOnMembers(t *testing.T) {
 	assert.ErrorContains(t, edit(t, team.Owner, name, limited(pods(-1))), "greater than or equal to 0")
 	require.NoError(t, edit(t, team.Owner, name, limited(hard)))
 	waitPlaced(t, name, "Ready")
-	harness.Eventually(t, func(c *assert.CollectT) { assert.NoError(c, createPod(t, owner, name), "a pod without requests gets defaults") })
+	harness.Eventually(t, func(c *assert.CollectT) {
+		assert.NoError(c, createPod(t, owner, name), "a pod without requests gets defaults")
+	})
 }

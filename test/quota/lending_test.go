@@ -141,7 +141,7 @@ func TestEmptiedLedgerSpendsNothingTwice(t *testing.T) {
 	store, closeStore, err := etcd.Attach(t.Context(), &etcd.Options{DataDir: harness.Server().DataDir()})
 	require.NoError(t, err)
 	defer closeStore()
-	dropped, err := store.KV.Delete(t.Context(), "/tenantry/ledger/", clientv3.WithPrefix())
+	dropped, err := store.Delete(t.Context(), "/tenantry/ledger/", clientv3.WithPrefix())
 	require.NoError(t, err)
 	require.Positive(t, dropped.Deleted)
 
