@@ -38,7 +38,7 @@ func rolloutOf(source metav1.Object, workspaces []*v1alpha1.Workspace) rollout {
 
 func (r rollout) condition(problem error) metav1.Condition {
 	if problem == nil && r.pending > 0 {
-		problem = status.Problemf("RollingOut", "%d of %d workspaces are updated", r.updated, r.total)
+		problem = status.Problemf(status.ReasonRollingOut, "%d of %d workspaces are updated", r.updated, r.total)
 	}
 	return status.Ready(problem, fmt.Sprintf("%d of %d workspaces are ready", r.ready, r.total))
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tenantry/tenantry/pkg/access"
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/status"
 )
 
 // source is where a grant is written.
@@ -96,7 +97,7 @@ func (s *session) grants(ctx context.Context, name string, clusterWide bool) ([]
 		return nil, err
 	}
 	if len(forbidden) > 0 {
-		s.err.warn("hand-made grants are missing, since you may not list RoleBindings in: " + some(forbidden))
+		s.err.warn("hand-made grants are missing, since you may not list RoleBindings in: " + status.Names(forbidden))
 	}
 	if hidden := int(tenant.Status.Workspaces) - len(workspaces); hidden > 0 {
 		s.err.warn(fmt.Sprintf("grants are missing for %s that you cannot see", count(hidden, "workspace")))
@@ -176,7 +177,7 @@ func (s *session) grantsTo(subjects []v1alpha1.Subject, grants []grant) []grant 
 		return !wanted.Has(g.Subject)
 	})
 	if anyUser && len(otherGroups) > 0 {
-		s.err.warn("the user may also be in these groups, which have access: " + some(sets.List(otherGroups)))
+		s.err.warn("the user may also be in these groups, which have access: " + status.Names(sets.List(otherGroups)))
 	}
 	return grants
 }

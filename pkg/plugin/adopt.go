@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/status"
 )
 
 type adoptOptions struct {
@@ -106,7 +107,7 @@ func ownerNames(obj metav1.Object) string {
 	for _, owner := range obj.GetOwnerReferences() {
 		owners = append(owners, fmt.Sprintf("%s %q (%s)", owner.Kind, owner.Name, owner.APIVersion))
 	}
-	return some(owners)
+	return status.Names(owners)
 }
 
 func (a *arrival) owners(decision string) {

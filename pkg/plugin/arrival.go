@@ -16,6 +16,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/access"
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/pkg/capsule"
+	"github.com/tenantry/tenantry/pkg/status"
 )
 
 const podSecurityLabel = "pod-security.kubernetes.io/enforce"
@@ -46,7 +47,7 @@ func (a *arrival) assess(ctx context.Context, workspace *v1alpha1.Workspace) err
 		"volumes": func(ctx context.Context, topic string) error {
 			claims, err := a.describeClaims(ctx, a.namespace.Name, false)
 			if len(claims) > 0 {
-				a.addf(informs, topic, "the data stays, and the tenant's people can reach it: %s", some(claims))
+				a.addf(informs, topic, "the data stays, and the tenant's people can reach it: %s", status.Names(claims))
 			}
 			return err
 		},
@@ -84,7 +85,7 @@ func (a *arrival) room(ctx context.Context, workspace *v1alpha1.Workspace) error
 	case err != nil && !apierrors.IsAlreadyExists(err):
 		return err
 	}
-	if condition := ready(a.tenant.Status.CommonStatus); condition.Status == metav1.ConditionFalse && condition.Reason != reasonRollingOut {
+	if condition := ready(a.tenant.Status.CommonStatus); condition.Status == metav1.ConditionFalse && condition.Reason != status.ReasonRollingOut {
 		a.addf(warns, topic, "tenant %q is not ready: %s", name, condition.Message)
 	}
 	if a.tenant.Spec.Cordon != nil {
@@ -97,7 +98,7 @@ func (a *arrival) room(ctx context.Context, workspace *v1alpha1.Workspace) error
 		}
 	}
 	if len(gaining) > 0 {
-		a.addf(informs, "access", "gained by: %s", some(gaining))
+		a.addf(informs, "access", "gained by: %s", status.Names(gaining))
 	}
 	return nil
 }
@@ -148,7 +149,7 @@ func (a *arrival) network(ctx context.Context, topic string) error {
 		}
 	}
 	if len(own) > 0 {
-		a.addf(warns, topic, "policies add up, so Tenantry's admits namespaces of no tenant even where these do not: %s", some(own))
+		a.addf(warns, topic, "policies add up, so Tenantry's admits namespaces of no tenant even where these do not: %s", status.Names(own))
 	}
 	return nil
 }
@@ -221,7 +222,7 @@ func (a *arrival) handMade(ctx context.Context, verdict string, match func(v1alp
 		binding := &bindings[i]
 		subjects := slices.DeleteFunc(boundSubjects(binding.Subjects, binding.Namespace), func(subject v1alpha1.Subject) bool { return !match(subject) })
 		if len(subjects) > 0 && !writtenByTenantry(binding) {
-			a.addf(warns, topic, "RoleBinding %q %s %s to: %s", binding.Name, verdict, binding.RoleRef.Name, some(names(subjects)))
+			a.addf(warns, topic, "RoleBinding %q %s %s to: %s", binding.Name, verdict, binding.RoleRef.Name, status.Names(names(subjects)))
 		}
 	}
 	return err

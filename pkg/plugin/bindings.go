@@ -15,6 +15,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/access"
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/validation"
+	"github.com/tenantry/tenantry/pkg/status"
 )
 
 // bindingsIn returns the RoleBindings of the namespaces, and the namespaces where the caller may not read them.
@@ -105,10 +106,10 @@ func (s *session) sweep(ctx context.Context, namespaces []string, leaves func(v1
 			}
 		}
 		if len(kept) > 0 {
-			err = fmt.Errorf("access remains through RoleBindings that Tenantry keeps, so a platform admin must change the tenant's resources, its Keystone users or a template: %s", some(kept))
+			err = fmt.Errorf("access remains through RoleBindings that Tenantry keeps, so a platform admin must change the tenant's resources, its Keystone users or a template: %s", status.Names(kept))
 		}
 		if len(forbidden) > 0 {
-			err = errors.Join(err, fmt.Errorf("access may remain, since you may not list RoleBindings in: %s", some(forbidden)))
+			err = errors.Join(err, fmt.Errorf("access may remain, since you may not list RoleBindings in: %s", status.Names(forbidden)))
 		}
 		return swept, err
 	}

@@ -27,8 +27,6 @@ const (
 	yellow colour = "33"
 )
 
-const maxNamesListed = 10
-
 // console writes for people. All text passes through clean, since other users choose much of it.
 type console struct {
 	writer             io.Writer
@@ -143,14 +141,6 @@ func (c *console) table(rows [][]cell) error {
 	}
 	_, err := io.WriteString(c.writer, text.String())
 	return err
-}
-
-// some lists the first few names, and counts the rest.
-func some(names []string) string {
-	if len(names) <= maxNamesListed {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamesListed], ", "), len(names)-maxNamesListed)
 }
 
 func count(n int, noun string) string {

@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/status"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 type deleteOptions struct {
@@ -83,7 +85,7 @@ func (s *session) deleteTenant(ctx context.Context, name string, o *deleteOption
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	if err := s.tenants.Delete(ctx, name, *metav1.NewPreconditionDeleteOptions(string(tenant.UID))); ignoreNotFound(err) != nil {
+	if err := s.tenants.Delete(ctx, name, *metav1.NewPreconditionDeleteOptions(string(tenant.UID))); worker.IgnoreGone(err) != nil {
 		return err
 	}
 	if o.wait {
@@ -110,7 +112,7 @@ func (s *session) assessLoss(ctx context.Context, workspace *v1alpha1.Workspace,
 		clusters = append(clusters, cluster.Name)
 	}
 	if len(clusters) > 0 {
-		loss.addf(warns, topic, "its namespaces on these member clusters are destroyed: %s", some(clusters))
+		loss.addf(warns, topic, "its namespaces on these member clusters are destroyed: %s", status.Names(clusters))
 	}
 	if len(namespacesOf([]v1alpha1.Workspace{*workspace})) == 0 {
 		loss.addf(informs, topic, "it holds no namespace")
@@ -133,7 +135,7 @@ func (s *session) assessLoss(ctx context.Context, workspace *v1alpha1.Workspace,
 
 // deleteAsShown refuses a workspace whose deletion would now do more than what was agreed to.
 func (s *session) deleteAsShown(ctx context.Context, shown *v1alpha1.Workspace) error {
-	return ignoreNotFound(retry.RetryOnConflict(conflictBackoff, func() error {
+	return worker.IgnoreGone(retry.RetryOnConflict(conflictBackoff, func() error {
 		workspace, err := s.workspaces.Get(ctx, shown.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -149,7 +151,7 @@ func (s *session) whatKeeps(ctx context.Context, deleted *v1alpha1.Tenant) (stri
 	tenant, workspaces, err := s.tenantWithWorkspaces(ctx, deleted.Name)
 	switch {
 	case err != nil || tenant.UID != deleted.UID:
-		return "", ignoreNotFound(err)
+		return "", worker.IgnoreGone(err)
 	case len(workspaces) == 0:
 		return fmt.Sprintf("tenant %q: %s", tenant.Name, ready(tenant.Status.CommonStatus).Message), nil
 	}

@@ -21,6 +21,8 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/status"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 // What the server keeps in the cluster.
@@ -206,7 +208,7 @@ func (d *doctor) checkPolicies(ctx context.Context, found *findings) error {
 		}
 	}
 	if idle := exists.Union(denies).Insert(probePolicy).Difference(exists.Intersection(denies)); len(idle) > 0 {
-		found.addf(broken, d.serverRepairs(), "guardrails are off, since these lack their policy or a binding that denies: %s", some(sets.List(idle)))
+		found.addf(broken, d.serverRepairs(), "guardrails are off, since these lack their policy or a binding that denies: %s", status.Names(sets.List(idle)))
 		return nil
 	}
 	// The server keeps a policy that refuses exactly this dry run.
@@ -229,5 +231,5 @@ func (d *doctor) checkStore(ctx context.Context, found *findings) error {
 		found.addf(broken, fmt.Sprintf("apply your current manifests, then: kubectl -n %s annotate configmap %s %s/confirm-restore=true", store.Namespace, store.Name, v1alpha1.GroupName),
 			"the server changes nothing and serves only platform admins: %s", store.Data["hold"])
 	}
-	return ignoreNotFound(err)
+	return worker.IgnoreGone(err)
 }

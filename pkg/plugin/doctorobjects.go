@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/status"
 )
 
 const unanswered = skip("it needs an answer from Tenantry")
@@ -88,7 +89,7 @@ func (d *doctor) checkDeletions(_ context.Context, found *findings) error {
 	for i := range tenants.Items {
 		if tenant := &tenants.Items[i]; d.stuck(tenant) && !occupied[tenant.Name] {
 			found.addf(broken, "see what holds its finalizers: kubectl describe "+qualified("tenants")+" "+tenant.Name,
-				"tenant %q has been deleting since %s, with the finalizers %s", tenant.Name, timestamp(tenant.DeletionTimestamp), some(tenant.Finalizers))
+				"tenant %q has been deleting since %s, with the finalizers %s", tenant.Name, timestamp(tenant.DeletionTimestamp), status.Names(tenant.Finalizers))
 		}
 	}
 	return nil
@@ -112,7 +113,7 @@ func (d *doctor) checkReadiness(ctx context.Context, found *findings) error {
 		}
 		for i := range list.Items {
 			name, condition := list.Items[i].Metadata.Name, ready(list.Items[i].Status)
-			if condition.Status == metav1.ConditionFalse && condition.Reason != reasonRollingOut && list.Items[i].Metadata.DeletionTimestamp == nil {
+			if condition.Status == metav1.ConditionFalse && condition.Reason != status.ReasonRollingOut && list.Items[i].Metadata.DeletionTimestamp == nil {
 				found.addf(doubted, "do as the message says; its history is in: kubectl describe "+qualified(resource)+" "+name,
 					"%s %q is not ready: %s", strings.TrimSuffix(resource, "s"), name, condition.Message)
 			}

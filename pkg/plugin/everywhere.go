@@ -11,6 +11,8 @@ import (
 
 	"github.com/tenantry/tenantry/pkg/access"
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/status"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 // removeEverywhere takes the memberships first: while they hold, the leaver could make new bindings.
@@ -52,7 +54,7 @@ func (s *session) removeEverywhere(ctx context.Context, o *memberOptions, subjec
 	}
 	swept, err := s.sweep(ctx, namespacesOf(workspaces), leaves)
 	if err = errors.Join(errors.Join(errs...), err); err == nil && len(absent) == len(subjects) && !swept && !slices.Contains(left, true) {
-		s.err.warn(fmt.Sprintf("nothing in tenant %q names %s", o.tenant, some(names(subjects))))
+		s.err.warn(fmt.Sprintf("nothing in tenant %q names %s", o.tenant, status.Names(names(subjects))))
 	}
 	return err
 }
@@ -82,7 +84,7 @@ func (s *session) leaveWorkspace(ctx context.Context, o *memberOptions, tenant *
 	if err == nil {
 		err = s.awaitObserved(ctx, workspace, o.timeout)
 	}
-	if ignoreNotFound(err) != nil {
+	if worker.IgnoreGone(err) != nil {
 		return false, fmt.Errorf("workspace %q: %w", name, err)
 	}
 	return err == nil, nil

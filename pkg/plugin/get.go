@@ -17,6 +17,8 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/rest"
+
+	"github.com/tenantry/tenantry/pkg/status"
 )
 
 type getOptions struct {
@@ -191,7 +193,7 @@ func (s *session) pages(ctx context.Context, resource schema.GroupVersionResourc
 	case len(namespaces):
 		return nil, errs[0]
 	default:
-		s.err.warn(fmt.Sprintf("you may not list %s in: %s", resource.Resource, some(forbidden)))
+		s.err.warn(fmt.Sprintf("you may not list %s in: %s", resource.Resource, status.Names(forbidden)))
 	}
 	return pages, nil
 }

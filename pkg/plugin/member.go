@@ -14,6 +14,8 @@ import (
 
 	"github.com/tenantry/tenantry/pkg/access"
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/status"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 // conflictBackoff outlasts a rollout, during which status is written often.
@@ -103,7 +105,7 @@ func (s *session) memberRemoveCommand() *cobra.Command {
 		}
 		absent, err := s.removeMembers(ctx, &o, subjects)
 		if err == nil && len(absent) > 0 {
-			err = fmt.Errorf("%s has no such member: %s; see: kubectl tenantry access %s", o.place(), some(names(absent)), o.tenant)
+			err = fmt.Errorf("%s has no such member: %s; see: kubectl tenantry access %s", o.place(), status.Names(names(absent)), o.tenant)
 		}
 		return err
 	})
@@ -184,5 +186,5 @@ func (s *session) changeMembers(ctx context.Context, o *memberOptions, change fu
 	if err != nil {
 		return err
 	}
-	return ignoreNotFound(settled())
+	return worker.IgnoreGone(settled())
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/validation"
+	"github.com/tenantry/tenantry/pkg/status"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 // Of what Tenantry kept in the namespace for the old tenant, a move deletes only these kinds. Any other may hold data.
@@ -105,7 +107,7 @@ func (m *move) release(ctx context.Context) error {
 	return m.await(ctx, m.timeout, func() (string, error) {
 		workspace, err := m.workspaces.Get(ctx, m.live.Name, metav1.GetOptions{})
 		if err != nil || workspace.UID != m.live.UID {
-			return "", ignoreNotFound(err)
+			return "", worker.IgnoreGone(err)
 		}
 		return fmt.Sprintf("tenant %q to release the namespace", workspace.Spec.Tenant), nil
 	})
@@ -131,7 +133,7 @@ func (m *move) planLeftovers(ctx context.Context) error {
 			}
 		}
 		if len(found) > 0 {
-			m.addf(warns, "contents", "the old tenant's %s are deleted, unless the new one has the same: %s", resource.Resource, some(found))
+			m.addf(warns, "contents", "the old tenant's %s are deleted, unless the new one has the same: %s", resource.Resource, status.Names(found))
 		}
 	}
 	m.addf(informs, "contents", "other objects from the old tenant and its templates stay, as ordinary ones")
@@ -150,7 +152,7 @@ func (m *move) deleteLeftovers(ctx context.Context, resources []schema.GroupVers
 			if !writtenByTenantry(obj) || managed(obj) {
 				continue
 			}
-			if err := m.at("DELETE", resource, obj.Namespace).Name(obj.Name).Do(ctx).Error(); ignoreNotFound(err) != nil {
+			if err := m.at("DELETE", resource, obj.Namespace).Name(obj.Name).Do(ctx).Error(); worker.IgnoreGone(err) != nil {
 				return err
 			}
 			m.out.printf("%s %s/%s deleted", resource.Resource, obj.Namespace, obj.Name)

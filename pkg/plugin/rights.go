@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/status"
 )
 
 type right = authorizationv1.ResourceAttributes
@@ -34,7 +35,7 @@ func (s *session) require(ctx context.Context, refusal string, rights ...right) 
 		}
 	}
 	if len(missing) > 0 {
-		return fmt.Errorf("%s; you may not: %s", refusal, some(missing))
+		return fmt.Errorf("%s; you may not: %s", refusal, status.Names(missing))
 	}
 	return nil
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/access"
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	tenancyclient "github.com/tenantry/tenantry/pkg/generated/clientset/versioned/typed/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/provision"
 )
 
 const (
@@ -145,7 +146,7 @@ func (s *session) tenantWithWorkspaces(ctx context.Context, name string) (tenant
 func namespacesOf(workspaces []v1alpha1.Workspace) []string {
 	var names []string
 	for i := range workspaces {
-		if workspace := &workspaces[i]; workspace.Status.NamespaceUID != "" && ready(workspace.Status.CommonStatus).Reason != reasonNamespaceConflict {
+		if workspace := &workspaces[i]; workspace.Status.NamespaceUID != "" && ready(workspace.Status.CommonStatus).Reason != provision.ReasonNamespaceConflict {
 			names = append(names, workspace.Name)
 		}
 	}
@@ -172,14 +173,8 @@ func (s *session) chooseTenant(ctx context.Context, given ...string) (string, er
 	return tenants.Items[0].Name, nil
 }
 
-// Reasons of the Ready condition.
-const (
-	reasonNamespaceConflict = "NamespaceConflict"
-	reasonRollingOut        = "RollingOut"
-)
-
-func ready(status v1alpha1.CommonStatus) metav1.Condition {
-	if condition := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); condition != nil {
+func ready(common v1alpha1.CommonStatus) metav1.Condition {
+	if condition := meta.FindStatusCondition(common.Conditions, v1alpha1.ConditionReady); condition != nil {
 		return *condition
 	}
 	return metav1.Condition{Status: metav1.ConditionUnknown, Reason: "Pending", Message: "Tenantry has not reported on it yet"}

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 // guardedKind is a kind that the guardrails look into.
@@ -72,7 +74,7 @@ func (a *arrival) specimens(ctx context.Context) ([]specimen, error) {
 		resource := kind.GroupVersion().WithResource(guarded.resource)
 		var list page
 		if err := decode(a.at("GET", resource, a.namespace.Name).Do(ctx), &list); err != nil {
-			return nil, ignoreNotFound(err)
+			return nil, worker.IgnoreGone(err)
 		}
 		objects, err := appendItems(nil, []page{list}, kind)
 		var specimens []specimen

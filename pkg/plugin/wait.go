@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	"github.com/tenantry/tenantry/pkg/provision"
+	"github.com/tenantry/tenantry/pkg/status"
 )
 
 const (
@@ -74,7 +76,7 @@ func (s *session) awaitReady(ctx context.Context, workspace *v1alpha1.Workspace,
 			return "", err
 		}
 		condition := ready(workspace.Status.CommonStatus)
-		if condition.Reason == reasonNamespaceConflict && !workspace.Spec.Adopt {
+		if condition.Reason == provision.ReasonNamespaceConflict && !workspace.Spec.Adopt {
 			return "", fmt.Errorf("workspace %q exists but cannot become ready: %s", name, condition.Message)
 		}
 		return fmt.Sprintf("workspace %q: %s", name, condition.Message), nil
@@ -90,7 +92,7 @@ func (s *session) awaitRollout(ctx context.Context, changed *v1alpha1.Tenant, ti
 			return "", err
 		}
 		condition := ready(tenant.Status.CommonStatus)
-		if tenant.Status.ObservedGeneration < changed.Generation || condition.Reason == reasonRollingOut {
+		if tenant.Status.ObservedGeneration < changed.Generation || condition.Reason == status.ReasonRollingOut {
 			return fmt.Sprintf("the change, which is stored, to reach the %s of tenant %q", count(int(tenant.Status.Workspaces), "workspace"), tenant.Name), nil
 		}
 		s.warnUnlessReady("tenant", tenant.Name, tenant.Status.CommonStatus)
@@ -117,11 +119,4 @@ func (s *session) warnUnlessReady(kind, name string, status v1alpha1.CommonStatu
 	if condition := ready(status); condition.Status != metav1.ConditionTrue {
 		s.err.warn(fmt.Sprintf("%s %q is not ready: %s", kind, name, condition.Message))
 	}
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

@@ -18,6 +18,9 @@ import (
 	"github.com/tenantry/tenantry/pkg/store"
 )
 
+// ReasonRollingOut is on a Tenant or template whose latest change has not reached all of its workspaces.
+const ReasonRollingOut = "RollingOut"
+
 const (
 	maxMessageBytes = 2048
 	maxNamesListed  = 10
@@ -99,7 +102,7 @@ func recordTransitions(recorder record.EventRecorder, before []metav1.Condition,
 			continue
 		}
 		kind := corev1.EventTypeWarning
-		if slices.Contains([]string{"Ready", "RollingOut", "Terminating"}, condition.Reason) {
+		if slices.Contains([]string{"Ready", ReasonRollingOut, "Terminating"}, condition.Reason) {
 			kind = corev1.EventTypeNormal
 		}
 		recorder.Event(&corev1.ObjectReference{

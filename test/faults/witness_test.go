@@ -13,6 +13,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
@@ -28,15 +29,20 @@ type witness struct {
 	mu sync.Mutex
 	// firstSeen holds the resource version at which a namespace got a kind of object. One etcd orders them all.
 	firstSeen map[string]map[string]int
-	granted   map[string]sets.Set[string]
-	revoked   sets.Set[string]
-	returned  []string
-	deleted   sets.Set[string]
+	// watched holds the quotas that were seen before they were in force.
+	watched  sets.Set[types.UID]
+	granted  map[string]sets.Set[string]
+	revoked  sets.Set[string]
+	returned []string
+	deleted  sets.Set[string]
 }
 
 func watchTenant(t *testing.T, tenant string) *witness {
 	t.Helper()
-	w := &witness{firstSeen: map[string]map[string]int{}, granted: map[string]sets.Set[string]{}, revoked: sets.New[string](), deleted: sets.New[string]()}
+	w := &witness{
+		watched: sets.New[types.UID](), firstSeen: map[string]map[string]int{}, granted: map[string]sets.Set[string]{},
+		revoked: sets.New[string](), deleted: sets.New[string](),
+	}
 	factory := informers.NewSharedInformerFactoryWithOptions(harness.Admin().Kube, 0,
 		informers.WithTweakListOptions(func(options *metav1.ListOptions) { options.LabelSelector = v1alpha1.TenantLabel + "=" + tenant }))
 	for _, informer := range []cache.SharedIndexInformer{
@@ -74,8 +80,14 @@ func (w *witness) see(obj metav1.Object, exists bool) {
 			w.deleted.Insert(obj.Name)
 		}
 	case *corev1.ResourceQuota:
-		if len(obj.Status.Hard) > 0 {
+		switch {
+		case len(obj.Status.Hard) == 0:
+			w.watched.Insert(obj.UID)
+		case w.watched.Has(obj.UID):
 			w.note("quota", obj)
+		default:
+			// The watch broke before this one was made, and a later version does not tell when it came into force.
+			w.note("quota", &metav1.ObjectMeta{Namespace: obj.Namespace, ResourceVersion: "1"})
 		}
 	case *networkingv1.NetworkPolicy:
 		w.note("isolation", obj)

@@ -119,7 +119,7 @@ func newPerson(t *testing.T) *person {
 
 func (p *person) changeSecret(t *testing.T) {
 	p.password = rand.Text() + " é\"\\"
-	setSecret(t, p.name, map[string][]byte{"password": []byte(p.password + "\r\n")})
+	setSecret(t, p.name, map[string][]byte{"password": []byte("\ufeff" + p.password + "\r\n")})
 }
 
 func (p *person) as(role v1alpha1.Role) v1alpha1.KeystoneUser {

@@ -10,13 +10,15 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/domains"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/users"
 	"github.com/gophercloud/gophercloud/v2/pagination"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -83,8 +85,15 @@ func (c *Client) signInAsAdmin(ctx context.Context) error {
 	return c.admin.SetTokenAndAuthResult(tokens.Create(ctx, c.withToken(""), options))
 }
 
-// line drops the line break that editors and echo put at the end of a file.
-func line(data []byte) string { return strings.TrimRight(string(data), "\r\n") }
+// line drops the byte-order mark and the final line break that editors and shells put into a file.
+// It returns "" for bytes that are not text, which JSON would silently turn into a different password.
+func line(data []byte) string {
+	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
+	if err != nil {
+		return ""
+	}
+	return strings.TrimRight(string(text), "\r\n")
+}
 
 // explain turns a failed call into a Problem that says what was being done.
 func (c *Client) explain(err error, doing string, args ...any) error {
@@ -160,8 +169,7 @@ func (c *Client) readSecret(ctx context.Context, name, key string) (string, erro
 	} else if err != nil {
 		return "", fmt.Errorf("reading Secret %q: %w", name, err)
 	}
-	// JSON would silently turn other bytes into a different password.
-	if text := line(secret.Data[key]); text != "" && utf8.ValidString(text) {
+	if text := line(secret.Data[key]); text != "" {
 		return text, nil
 	}
 	return "", status.Problemf(reasonSecret, "Secret %q has no password in UTF-8 under the key %q", name, key)
