@@ -76,8 +76,14 @@ func (c *Controller) Connect() (err error) {
 	})
 	c.Rows.Name, c.Rows.Workers, c.Rows.Reconcile = "placement", rowWorkers, c.reconcileRows
 	c.Rows.All = func(ctx context.Context) ([]string, error) { return c.workspaceNames(ctx, isPlaced) }
-	c.Catalog.OnInputChange(func(name string) { c.queue(c.Catalog.Workspaces.Get(name)) })
-	c.Catalog.Workspaces.OnChange(func(_, current *v1alpha1.Workspace) { c.queue(current) })
+	c.Catalog.OnInputChange(func(name string) { c.queue(c.Catalog.Workspaces.Get(name), 0) })
+	c.Catalog.Workspaces.OnChange(func(old, current *v1alpha1.Workspace) {
+		if old != nil && current != nil && len(current.Status.Clusters) > len(old.Status.Clusters) {
+			c.queue(current, 0)
+		} else {
+			c.queue(current, worker.EchoDelay)
+		}
+	})
 	c.Clusters.OnChange(func(old, current *v1alpha1.MemberCluster) {
 		different := old == nil || current == nil || old.UID != current.UID || !old.DeletionTimestamp.Equal(current.DeletionTimestamp)
 		if different || old.Generation != current.Generation {
@@ -86,7 +92,7 @@ func (c *Controller) Connect() (err error) {
 		if different || !maps.Equal(old.Labels, current.Labels) || readyReason(old) != readyReason(current) {
 			for _, workspace := range c.placed(placedKey) {
 				if workspace.Spec.Placement != nil && workspace.Spec.Placement.ClusterSelector != nil || rowOf(workspace, cmp.Or(current, old).Name) != nil {
-					c.queue(workspace)
+					c.queue(workspace, 0)
 				}
 			}
 		}
@@ -94,22 +100,22 @@ func (c *Controller) Connect() (err error) {
 	return nil
 }
 
-func (c *Controller) queue(workspace *v1alpha1.Workspace) {
+func (c *Controller) queue(workspace *v1alpha1.Workspace, delay time.Duration) {
 	if workspace == nil {
 		return
 	}
 	if isPlaced(workspace) {
-		c.Rows.Add(workspace.Name)
+		c.Rows.AddAfter(workspace.Name, delay)
 	}
 	for _, row := range workspace.Status.Clusters {
 		if s, found := c.sessions.Load(row.Name); found {
-			s.(*session).loop.Add(workspace.Name)
+			s.(*session).loop.AddAfter(workspace.Name, delay)
 		}
 	}
 	// A Workspace that takes the place of a lost one has no rows for what that one left on the members.
 	if workspace.Status.PredecessorUID != "" {
 		for _, s := range c.sessions.Range {
-			s.(*session).loop.Add(workspace.Name)
+			s.(*session).loop.AddAfter(workspace.Name, delay)
 		}
 	}
 }

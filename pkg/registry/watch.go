@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/util/flowcontrol"
 	"k8s.io/utils/ptr"
 
 	"github.com/tenantry/tenantry/pkg/store"
@@ -66,6 +67,8 @@ func (r *REST[T]) Watch(ctx context.Context, options *metainternalversion.ListOp
 		})
 	}
 
+	// Until this call, the watch holds one of the seats that priority and fairness shares out among all requests.
+	flowcontrol.WatchInitialized(ctx)
 	ctx, w.stop = context.WithCancel(ctx)
 	go func() {
 		defer close(w.events)

@@ -34,6 +34,12 @@ var (
 	notStored = regexp.MustCompile(`resource="(leases|apiservices|\w+reviews)"`)
 )
 
+// awaitWrites waits until the cluster's own rate-limited controllers have caught up too.
+func (c *cluster) awaitWrites(ctx context.Context) error {
+	_, err := steady(ctx, func() (int, error) { return c.storedWrites(ctx) })
+	return err
+}
+
 func (c *cluster) restartAndRest(ctx context.Context, at string, rest time.Duration) error {
 	count := func() (int, error) { return c.storedWrites(ctx) }
 	before, err := steady(ctx, count)

@@ -24,21 +24,25 @@ const (
 
 // overshoot compares the most pods that ever exist under one native ResourceQuota and under a tenant's total.
 func overshoot(ctx context.Context, _ options) error {
-	var peaks, admitted [2]int
+	var results [2]churnResult
 	for i, s := range []setup{{}, {tenantry: true}} {
 		if err := withCluster(ctx, s, func(c *cluster) (err error) {
-			peaks[i], admitted[i], err = c.churnPods(ctx)
+			results[i], err = c.churnPods(ctx)
 			return err
 		}); err != nil {
 			return err
 		}
 	}
-	printCount(fmt.Sprintf("Most pods at once under churn, limit %d (%d and %d admitted)", churnTotal, admitted[0], admitted[1]), strconv.Itoa(peaks[0]), peaks[1], peaks[0])
+	native, shared := results[0], results[1]
+	printCount(fmt.Sprint("Most pods at once under churn, with a limit of ", churnTotal), strconv.Itoa(native.peak), shared.peak, native.peak)
+	printCount(fmt.Sprintf("Pods admitted past the limit, of %d and %d", native.admitted, shared.admitted), strconv.Itoa(native.beyond), shared.beyond, native.beyond)
 	return nil
 }
 
+type churnResult struct{ peak, admitted, beyond int }
+
 // churnPods keeps the quota full while it deletes pods. With Tenantry, it also replaces workspaces and kills the server.
-func (c *cluster) churnPods(ctx context.Context) (peak, admitted int, err error) {
+func (c *cluster) churnPods(ctx context.Context) (result churnResult, err error) {
 	var oldest atomic.Int64
 	namespace := func() string { return "acme-" + strconv.FormatInt(oldest.Load()+rand.Int64N(churnWorkspaces), 10) }
 	if c.server == nil {
@@ -48,14 +52,14 @@ func (c *cluster) churnPods(ctx context.Context) (peak, admitted int, err error)
 		err = errors.Join(c.addTenant(ctx, "acme", withPods(churnTotal)), c.addWorkspaces(ctx, "acme", churnWorkspaces))
 	}
 	if err != nil {
-		return 0, 0, err
+		return result, err
 	}
 	running, stop := context.WithTimeout(ctx, churnLength)
 	defer stop()
 	// One watch gives creates and deletes in the order in which they were stored.
 	events, err := c.admin.kube.CoreV1().Pods("").Watch(running, metav1.ListOptions{})
 	if err != nil {
-		return 0, 0, err
+		return result, err
 	}
 	defer events.Stop()
 
@@ -88,7 +92,10 @@ func (c *cluster) churnPods(ctx context.Context) (peak, admitted int, err error)
 		switch event.Type {
 		case watch.Added:
 			existing++
-			peak, admitted = max(peak, existing), admitted+1
+			result.peak = max(result.peak, existing)
+			if result.admitted++; existing > churnTotal {
+				result.beyond++
+			}
 		case watch.Deleted:
 			existing--
 		}
@@ -96,7 +103,7 @@ func (c *cluster) churnPods(ctx context.Context) (peak, admitted int, err error)
 	if running.Err() == nil {
 		err = errors.New("the watch on pods ended early")
 	}
-	return peak, admitted, errors.Join(err, load.Wait())
+	return result, errors.Join(err, load.Wait())
 }
 
 func (c *cluster) deleteAnyPod(ctx context.Context) error {

@@ -2,67 +2,63 @@ package main
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
+	tenancyac "github.com/tenantry/tenantry/pkg/generated/applyconfiguration/tenancy/v1alpha1"
 )
-
-// placeOnMember times new workspaces until they are usable on the host and on one member. The floor writes one cluster.
-func placeOnMember(ctx context.Context, o options) error {
-	return compare(ctx, o, "100 workspaces in 25 tenants, also placed on one member", 3, func(c *cluster) (took time.Duration, err error) {
-		if c.server == nil {
-			return timePlacing(ctx, c, func(tenant, name string) error { return c.addWorkspace(ctx, tenant, name) })
-		}
-		err = withCluster(ctx, setup{}, func(member *cluster) (err error) {
-			if err := c.plane.RegisterMember(ctx, memberName, member.plane); err != nil {
-				return err
-			}
-			took, err = timePlacing(ctx, c, func(_, name string) error { return c.addPlacedWorkspace(ctx, member, name) })
-			return err
-		})
-		return took, err
-	})
-}
 
 const memberName = "edge-1"
 
-func timePlacing(ctx context.Context, c *cluster, add func(tenant, name string) error) (time.Duration, error) {
-	const tenants, workspaces = 25, 100
-	tenant := func(i int) string { return teamName(i % tenants) }
-	for i := range tenants {
-		if err := c.addTenant(ctx, tenant(i), func(spec *v1alpha1.TenantSpec) { spec.AllowedClusters = []string{memberName} }); err != nil {
-			return 0, err
-		}
-	}
-	// The first one waits for the member's registration and policies.
-	if err := add(tenant(0), tenant(0)+"-first"); err != nil {
-		return 0, err
-	}
-	return timed(func() error {
-		return inParallel(workspaces, func(i int) error { return add(tenant(i), tenant(i)+"-"+strconv.Itoa(i)) })
-	})
+// placeOnMember times workspaces until they are usable on one member: existing ones, and new ones, which also have
+// the host to wait for. The floor writes 100 namespaces to one cluster.
+func placeOnMember(ctx context.Context, o options) error {
+	return errors.Join(
+		compare(ctx, o, "Place 100 workspaces on one member", 3, timePlacing(ctx, true)),
+		compare(ctx, o, "Create 100 workspaces on the host and on one member", 0, timePlacing(ctx, false)))
 }
 
-func (c *cluster) addPlacedWorkspace(ctx context.Context, member *cluster, name string) error {
-	workspace := &v1alpha1.Workspace{ObjectMeta: named(name), Spec: v1alpha1.WorkspaceSpec{Placement: &v1alpha1.Placement{
-		Clusters: []string{memberName}, Quotas: []v1alpha1.PlacementQuota{{Name: "compute", Hard: podQuota(10)}},
-	}}}
-	if _, err := c.owner.Workspaces().Create(ctx, workspace, create); err != nil {
+func timePlacing(ctx context.Context, existing bool) func(*cluster) (time.Duration, error) {
+	const tenants = 25
+	return func(c *cluster) (took time.Duration, err error) {
+		if err := c.warmUp(ctx); err != nil {
+			return 0, err
+		}
+		if c.server == nil {
+			return timed(func() error { return c.fillTeams(ctx, 0, tenants) })
+		}
+		err = withCluster(ctx, setup{}, func(member *cluster) error {
+			err := errors.Join(c.plane.RegisterMember(ctx, memberName, member.plane), c.addEmptyTeams(ctx, 0, tenants))
+			if existing {
+				err = errors.Join(err, c.fillTeams(ctx, 0, tenants))
+			}
+			// The first one waits for the member's registration and policies.
+			if err := errors.Join(err, c.place(ctx, member, "warm-0"), c.awaitWrites(ctx)); err != nil {
+				return err
+			}
+			took, err = timed(func() error {
+				return inParallel(4*tenants, func(i int) error { return c.place(ctx, member, teamName(i%tenants)+"-"+strconv.Itoa(i/tenants)) })
+			})
+			return err
+		})
+		return took, err
+	}
+}
+
+// place creates the workspace if need be, and returns once its owner can use it on the member.
+func (c *cluster) place(ctx context.Context, member *cluster, name string) error {
+	placement := tenancyac.Placement().WithClusters(memberName).WithQuotas(tenancyac.PlacementQuota().WithName("compute").WithHard(podQuota(10)))
+	workspace := tenancyac.Workspace(name).WithSpec(tenancyac.WorkspaceSpec().WithPlacement(placement))
+	if _, err := c.owner.Workspaces().Apply(ctx, workspace, metav1.ApplyOptions{FieldManager: "bench"}); err != nil {
 		return err
 	}
-	for _, target := range []*cluster{c, member} {
-		// Each refused try costs the member CPU, so these polls are wider apart than the floor's, whose first one succeeds.
-		if err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-			_, err := target.owner.kube.CoreV1().ServiceAccounts(name).Get(ctx, "default", metav1.GetOptions{})
-			return err == nil, nil
-		}); err != nil {
-			return fmt.Errorf("waiting to use %s: %w", name, err)
-		}
-	}
-	return nil
+	// Each refused try costs the member CPU, so these are wider apart than the floor's, whose first one succeeds.
+	return wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		_, err := member.owner.kube.CoreV1().ServiceAccounts(name).Get(ctx, "default", metav1.GetOptions{})
+		return err == nil, nil
+	})
 }

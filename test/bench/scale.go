@@ -128,7 +128,7 @@ func (c *cluster) settle(ctx context.Context) error {
 
 func (c *cluster) timeEveryday(ctx context.Context, tenant string) (times everyday, err error) {
 	p, err := c.newProbe(ctx, tenant)
-	if err := errors.Join(err, c.settle(ctx)); err != nil {
+	if err := errors.Join(err, c.awaitWrites(ctx), c.settle(ctx)); err != nil {
 		return times, err
 	}
 	if times.list, err = median(300, func(int) error { return p.list(ctx) }); err != nil {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"time"
 
@@ -87,40 +85,17 @@ func (c signInCluster) addMappings(ctx context.Context, from, to int) error {
 	})
 }
 
-// askSTS makes the call that no verifier can avoid.
-func (c signInCluster) askSTS(ctx context.Context, presigned string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, presigned, nil)
-	if err != nil {
-		return err
-	}
-	request.URL.Host = c.sts.Listener.Addr().String()
-	request.Header.Set("X-K8s-Aws-Id", localsts.ClusterID)
-	response, err := c.sts.Client().Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("STS answered %s", response.Status)
-	}
-	_, err = io.Copy(io.Discard, response.Body)
-	return err
-}
-
 func awsSignIn(ctx context.Context, _ options) error {
 	return withSignIn(ctx, nil, func(c signInCluster) error {
 		presign := func() (string, error) {
 			return localsts.Presign(ctx, c.sts.Issue("arn:aws:sts::111122223333:assumed-role/role-5/job"), "us-east-1", localsts.ClusterID)
-		}
-		floor, err := timeTokens(presign, func(presigned string) error { return c.askSTS(ctx, presigned) })
-		if err != nil {
-			return err
 		}
 		var times [2]time.Duration
 		for i, added := range [][2]int{{0, 10}, {10, 10_000}} {
 			if err := c.addMappings(ctx, added[0], added[1]); err != nil {
 				return err
 			}
+			var err error
 			if times[i], err = c.timeSignIn(ctx, func() (string, error) {
 				presigned, err := presign()
 				return localsts.Token(presigned), err
@@ -128,8 +103,7 @@ func awsSignIn(ctx context.Context, _ options) error {
 				return err
 			}
 		}
-		printRatio("AWS sign-in by kube-apiserver, against a local STS alone", floor, times[0], 0)
-		printRatio("AWS sign-in among 10,000 mappings, against 10", times[0], times[1], 1.25)
+		printRatio("AWS sign-in by kube-apiserver among 10,000 mappings, against 10", times[0], times[1], 1.25)
 		return nil
 	})
 }

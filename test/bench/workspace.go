@@ -38,9 +38,10 @@ func (c *cluster) addTenant(ctx context.Context, name string, changes ...func(*v
 		return nil
 	}
 	tenant := &v1alpha1.Tenant{ObjectMeta: named(name), Spec: v1alpha1.TenantSpec{
-		Members:       []v1alpha1.Member{{Kind: v1alpha1.UserKind, Name: ownerName, Role: v1alpha1.RoleOwner}},
-		MaxWorkspaces: new(int32(100000)),
-		Contents:      v1alpha1.Contents{Resources: []runtime.RawExtension{{Object: limitRange("500m")}}},
+		Members:         []v1alpha1.Member{{Kind: v1alpha1.UserKind, Name: ownerName, Role: v1alpha1.RoleOwner}},
+		AllowedClusters: []string{memberName},
+		MaxWorkspaces:   new(int32(100000)),
+		Contents:        v1alpha1.Contents{Resources: []runtime.RawExtension{{Object: limitRange("500m")}}},
 	}}
 	withPods(roomyQuota)(&tenant.Spec)
 	for _, change := range changes {

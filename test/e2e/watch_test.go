@@ -108,3 +108,14 @@ func TestSlowWatcherDelaysNobodyElse(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(backlog[len(backlog)-500:]), "too old resource version", "the watcher that fell behind is told so")
 }
+
+func TestOpenWatchesLeaveRoomForOtherRequests(t *testing.T) {
+	team := harness.NewTeam(t)
+	// This is more than the server has seats for requests.
+	for range 700 {
+		events, err := team.Owner.Tenants().Watch(t.Context(), metav1.ListOptions{})
+		require.NoError(t, err)
+		defer events.Stop()
+	}
+	team.Workspace(t, "web")
+}
