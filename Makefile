@@ -15,7 +15,7 @@ LDFLAGS ?= -s -w
 MODULES := . hack/release test/clients/controllerruntime
 in-each-module = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-.PHONY: build run test test-unit test-e2e bench generate verify verify-format verify-vet verify-lint verify-modules verify-generated
+.PHONY: build run test test-race test-unit test-e2e bench generate verify verify-format verify-vet verify-lint verify-modules verify-generated
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -36,6 +36,12 @@ test-e2e: build
 	@rm -f .cache/skipped
 	go test -p 2 -parallel 8 -count=1 -timeout 30m $(TEST_ARGS) ./test/...
 	@test ! -f .cache/skipped || sort -u .cache/skipped
+
+# The servers are built with the detector too, and report to files, since their exit codes are not always read.
+test-race:
+	rm -rf .cache/race && mkdir -p .cache/race
+	GORACE=log_path="$(CURDIR)/.cache/race/report" $(MAKE) test CGO_ENABLED=1 GOFLAGS="$(GOFLAGS) -race"
+	@test -z "$$(ls .cache/race)" || { cat .cache/race/*; exit 1; }
 
 bench: build
 	go run ./test/bench $(BENCH_ARGS)

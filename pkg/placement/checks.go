@@ -53,10 +53,11 @@ func (c *Checker) Check(ctx context.Context, w *write) error {
 			return err
 		}
 	}
-	if w.Creating() {
-		// Rows that are stored with the workspace spare a write.
-		c.settle(w.New)
+	// Rows that are stored with the placement spare a write. The generation is raised only after the checks.
+	if !w.Creating() {
+		w.New.Generation = w.Old.Generation + 1
 	}
+	c.settle(w.New)
 	return nil
 }
 

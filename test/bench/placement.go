@@ -7,7 +7,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	tenancyac "github.com/tenantry/tenantry/pkg/generated/applyconfiguration/tenancy/v1alpha1"
 )
@@ -56,9 +55,12 @@ func (c *cluster) place(ctx context.Context, member *cluster, name string) error
 	if _, err := c.owner.Workspaces().Apply(ctx, workspace, metav1.ApplyOptions{FieldManager: "bench"}); err != nil {
 		return err
 	}
-	// Each refused try costs the member CPU, so these are wider apart than the floor's, whose first one succeeds.
-	return wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		_, err := member.owner.kube.CoreV1().ServiceAccounts(name).Get(ctx, "default", metav1.GetOptions{})
-		return err == nil, nil
-	})
+	// Trying until access works would cost the member more CPU than the placing does.
+	bindings, err := member.admin.kube.RbacV1().RoleBindings(name).Watch(ctx, metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(60))})
+	if err != nil {
+		return err
+	}
+	defer bindings.Stop()
+	<-bindings.ResultChan()
+	return member.awaitAccess(ctx, name)
 }
