@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenantry/tenantry/pkg/quota"
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 func lending(ctx context.Context, _ options) error {
@@ -58,6 +59,8 @@ func (c *cluster) timeSiblingLoans(ctx context.Context) error {
 	}
 	times, err := inTurns(40, 2, func(side, round int) (time.Duration, error) {
 		name := []string{"plain", sibling(round)}[side]
+		// kube-apiserver's own cache must see that the last pod is gone.
+		worker.Pause(ctx, 20*time.Millisecond)
 		took, err := timed(func() error { return c.addPod(ctx, name, "only") })
 		return took, errors.Join(err, remove(name), c.awaitQuota(ctx, name, func(q *corev1.ResourceQuota) bool { return q.Status.Used.Pods().IsZero() }))
 	})
