@@ -45,6 +45,8 @@ type Service struct {
 	observed                    cache.ResourceEventHandlerRegistration
 	sweeper, widener, recounter worker.Loop
 	webhookInForce              atomic.Bool
+	// unanswered is since when the store has been asked in vain, or nil.
+	unanswered atomic.Pointer[time.Time]
 
 	mu    sync.Mutex
 	books map[string]*ledger.Book
@@ -228,12 +230,21 @@ func (s *Service) waitForHost(ctx context.Context) error {
 
 // current returns a tenant's pools as of now, once shares may be moved on the store's word.
 func (s *Service) current(ctx context.Context, tenant string) (pools, error) {
-	for _, ready := range []func(context.Context) error{s.waitForHost, s.catalog.DB.Sync, s.catalog.Recovery.Hold} {
+	for _, ready := range []func(context.Context) error{s.waitForHost, s.syncStore, s.catalog.Recovery.Hold} {
 		if err := ready(ctx); err != nil {
 			return pools{}, err
 		}
 	}
 	return poolsOf(s.catalog.Tenants.Get(tenant)), nil
+}
+
+func (s *Service) syncStore(ctx context.Context) error {
+	s.unanswered.CompareAndSwap(nil, new(time.Now()))
+	err := s.catalog.DB.Sync(ctx)
+	if err == nil {
+		s.unanswered.Store(nil)
+	}
+	return err
 }
 
 type reconciler = func(ctx context.Context, name string) (time.Duration, error)

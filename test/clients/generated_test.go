@@ -36,7 +36,6 @@ func lines(t *testing.T, dir string, cmd *exec.Cmd) []string {
 func goRun(t *testing.T, as *harness.Identity, dir string, args ...string) []string {
 	t.Helper()
 	cmd := as.Command(t.Context(), "go", append([]string{"run", "-trimpath"}, args...)...)
-	cmd.Env = append(cmd.Env, "CGO_ENABLED=0")
 	return lines(t, dir, cmd)
 }
 

@@ -9,9 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenantry/tenantry/internal/localcluster"
+	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/test/harness"
 )
 
@@ -66,7 +68,19 @@ func TestReplicasOnAnExternalEtcd(t *testing.T) {
 
 	step("etcd is unreachable while running and at start", func(t *testing.T) {
 		running, restarted := replicas.Servers[0], replicas.Servers[1]
+		borrower := harness.NewTeam(t, func(spec *v1alpha1.TenantSpec) {
+			spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: corev1.ResourceList{"requests.cpu": resource.MustParse("4")}}}
+		})
+		namespace, large := borrower.Workspace(t, "web"), harness.Pod("large")
+		large.Spec.Containers[0].Resources.Requests = corev1.ResourceList{"cpu": resource.MustParse("4")}
+		borrow := func() error {
+			_, err := borrower.Owner.Kube.CoreV1().Pods(namespace).Create(t.Context(), large, create)
+			return err
+		}
+
 		etcd.Kill()
+		// This is the server's own refusal, not kube-apiserver's after the webhook's timeout.
+		harness.Eventually(t, func(c *assert.CollectT) { assert.ErrorContains(c, borrow(), "cannot lend now") })
 		waitExplained(t, running)
 		requireQuickStop(t, restarted.Stop)
 		log := logFromNow(t, restarted)
@@ -88,6 +102,7 @@ func TestReplicasOnAnExternalEtcd(t *testing.T) {
 		require.NoError(t, etcd.Start(t.Context()))
 		requireServed(t)
 		team.Workspace(t, "afterwards")
+		harness.Eventually(t, func(c *assert.CollectT) { assert.NoError(c, borrow()) })
 	})
 
 	require.NoError(t, replicas.Servers[1].Stop())
