@@ -62,7 +62,7 @@ func (t *translation) total(name string, spec corev1.ResourceQuotaSpec) {
 	if len(spec.Hard) == 0 {
 		return
 	}
-	quota := v1alpha1.TenantQuota{Name: name, Hard: spec.Hard}
+	quota := v1alpha1.TenantQuota{Name: name, Hard: v1alpha1.Amounts(spec.Hard)}
 	for _, scope := range spec.Scopes {
 		quota.Scopes = append(quota.Scopes, v1alpha1.QuotaScope(scope))
 	}

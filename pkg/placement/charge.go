@@ -40,10 +40,10 @@ func amountsFor(tenant *v1alpha1.Tenant, amount func(total v1alpha1.TenantQuota,
 	for _, total := range tenant.Spec.Quotas {
 		hard := corev1.ResourceList{}
 		for name := range total.Hard {
-			hard[name] = amount(total, name)
+			hard[name] = v1alpha1.Storable(amount(total, name))
 		}
 		if hard = quotav1.RemoveZeros(hard); len(hard) > 0 {
-			result = append(result, v1alpha1.PlacementQuota{Name: total.Name, Hard: hard})
+			result = append(result, v1alpha1.PlacementQuota{Name: total.Name, Hard: v1alpha1.Amounts(hard)})
 		}
 	}
 	return result

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
@@ -108,10 +107,10 @@ func parseQuota(entries []string) ([]v1alpha1.TenantQuota, error) {
 	if len(entries) == 0 {
 		return nil, nil
 	}
-	hard := corev1.ResourceList{}
+	hard := v1alpha1.Amounts{}
 	for _, entry := range entries {
 		name, text, _ := strings.Cut(entry, "=")
-		amount, err := resource.ParseQuantity(strings.TrimSpace(text))
+		amount, err := v1alpha1.ParseAmount(strings.TrimSpace(text))
 		if err != nil {
 			return nil, fmt.Errorf("--quota %q must be a resource and an amount, such as pods=50 or requests.memory=8Gi", entry)
 		}

@@ -77,7 +77,7 @@ func usedOf(statuses []v1alpha1.QuotaStatus, quota string, name corev1.ResourceN
 	return resource.Quantity{}
 }
 
-func amountIn(amounts corev1.ResourceList, name corev1.ResourceName) *resource.Quantity {
+func amountIn(amounts v1alpha1.Amounts, name corev1.ResourceName) *resource.Quantity {
 	if amount, found := amounts[name]; found {
 		return &amount
 	}

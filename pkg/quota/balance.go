@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apiequality "k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -88,12 +87,12 @@ func (s *Service) report(ctx context.Context, book *ledger.Book, pools pools, na
 func (p pools) usage(limits ledger.Totals, usedIn func(pool string) ledger.Amounts) (rows []v1alpha1.QuotaStatus) {
 	for _, quota := range p.quotas {
 		pool := p.of[quota.Name]
-		row, used := v1alpha1.QuotaStatus{Name: quota.Name, Hard: maps.Clone(quota.Hard), Used: corev1.ResourceList{}}, usedIn(pool)
+		row, used := v1alpha1.QuotaStatus{Name: quota.Name, Hard: maps.Clone(quota.Hard), Used: v1alpha1.Amounts{}}, usedIn(pool)
 		for name := range quota.Hard {
 			if limit, limited := limits[pool][name]; limited {
 				row.Hard[name] = limit
 			}
-			row.Used[name] = used[name]
+			row.Used[name] = v1alpha1.Storable(used[name])
 		}
 		rows = append(rows, row)
 	}

@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -51,7 +50,7 @@ func ShareOf(quota *corev1.ResourceQuota) corev1.ResourceList {
 	share := corev1.ResourceList{}
 	for part := range strings.SplitSeq(text, ",") {
 		name, value, _ := strings.Cut(part, "=")
-		if amount, err := resource.ParseQuantity(value); err == nil {
+		if amount, err := v1alpha1.ParseAmount(value); err == nil {
 			share[corev1.ResourceName(name)] = amount
 		}
 	}

@@ -15,7 +15,7 @@ func shareIn(text string) corev1.ResourceList {
 }
 
 func FuzzShareSurvivesWritingAndReading(f *testing.F) {
-	for _, seed := range []string{"", "pods=5", "pods=5,requests.cpu=1500m,count/jobs.batch=0", "requests.memory=1.5Gi,,=,pods", "pods=1e999999999"} {
+	for _, seed := range []string{"", "pods=5", "pods=5,requests.cpu=1500m,count/jobs.batch=0", "requests.memory=1.5Gi,,=,pods", "pods=1e-999999999"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

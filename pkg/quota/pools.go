@@ -73,7 +73,7 @@ func poolsOf(tenant *v1alpha1.Tenant) pools {
 	}
 	for _, quota := range p.quotas {
 		name := poolName(quota)
-		p.of[quota.Name], p.totals[name] = name, lowest(p.totals[name], quota.Hard)
+		p.of[quota.Name], p.totals[name] = name, lowest(p.totals[name], quota.Hard.List())
 	}
 	return p
 }
@@ -91,9 +91,9 @@ func lowest(a, b corev1.ResourceList) corev1.ResourceList {
 }
 
 // merge folds amounts that are given for a quota into its pool, without those that the tenant no longer limits.
-func (p pools) merge(into ledger.Totals, quota string, amounts corev1.ResourceList, fold func(a, b corev1.ResourceList) corev1.ResourceList) {
+func (p pools) merge(into ledger.Totals, quota string, given v1alpha1.Amounts, fold func(a, b corev1.ResourceList) corev1.ResourceList) {
 	name := p.of[quota]
-	if amounts = quotav1.Mask(amounts, quotav1.ResourceNames(p.totals[name])); len(amounts) > 0 {
+	if amounts := quotav1.Mask(given.List(), quotav1.ResourceNames(p.totals[name])); len(amounts) > 0 {
 		into[name] = fold(into[name], amounts)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 	"time"
 
@@ -86,9 +85,6 @@ type charged struct {
 	} `json:"status"`
 }
 
-// plainQuantity rules out the digits and exponents that would take long to compute with.
-var plainQuantity = regexp.MustCompile(`^[0-9.]{1,40}([a-zA-Z]{0,2}|[eE][-+]?[0-9]{1,2})$`)
-
 func refusal(code int32, reason metav1.StatusReason, message string) error {
 	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message}}
 }
@@ -161,10 +157,7 @@ func (s *Service) verify(ctx context.Context, request *admissionv1.AdmissionRequ
 		if _, limited := view.Hard[name]; !limited {
 			continue
 		}
-		if !plainQuantity.MatchString(text) {
-			return "", view, nil, ledger.ErrStale
-		}
-		if used[name], err = resource.ParseQuantity(text); err != nil {
+		if used[name], err = v1alpha1.ParseAmount(text); err != nil {
 			return "", view, nil, ledger.ErrStale
 		}
 	}

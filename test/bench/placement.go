@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	tenancyac "github.com/tenantry/tenantry/pkg/generated/applyconfiguration/tenancy/v1alpha1"
 )
 
@@ -50,7 +51,7 @@ func timePlacing(ctx context.Context, existing bool) func(*cluster) (time.Durati
 
 // place creates the workspace if need be, and returns once its owner can use it on the member.
 func (c *cluster) place(ctx context.Context, member *cluster, name string) error {
-	placement := tenancyac.Placement().WithClusters(memberName).WithQuotas(tenancyac.PlacementQuota().WithName("compute").WithHard(podQuota(10)))
+	placement := tenancyac.Placement().WithClusters(memberName).WithQuotas(tenancyac.PlacementQuota().WithName("compute").WithHard(v1alpha1.Amounts(podQuota(10))))
 	workspace := tenancyac.Workspace(name).WithSpec(tenancyac.WorkspaceSpec().WithPlacement(placement))
 	if _, err := c.owner.Workspaces().Apply(ctx, workspace, metav1.ApplyOptions{FieldManager: "bench"}); err != nil {
 		return err

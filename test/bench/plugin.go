@@ -18,7 +18,7 @@ import (
 func withPlugin(ctx context.Context, _ options) error {
 	return withCluster(ctx, setup{tenantry: true}, func(c *cluster) error {
 		if err := c.addTenant(ctx, "acme", func(spec *v1alpha1.TenantSpec) {
-			spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1000")}}}
+			spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: v1alpha1.Amounts{corev1.ResourcePods: resource.MustParse("1000")}}}
 		}); err != nil {
 			return err
 		}

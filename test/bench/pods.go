@@ -18,7 +18,7 @@ func podQuota(pods int64) corev1.ResourceList {
 
 func withPods(pods int64) func(*v1alpha1.TenantSpec) {
 	return func(spec *v1alpha1.TenantSpec) {
-		spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: podQuota(pods)}}
+		spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: v1alpha1.Amounts(podQuota(pods))}}
 	}
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,7 +47,7 @@ func newCast(t *testing.T) *cast {
 	}
 	roomy := func(spec *v1alpha1.TenantSpec) {
 		spec.MaxWorkspaces = new(int32(1000))
-		spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: corev1.ResourceList{"pods": resource.MustParse("10")}}}
+		spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: v1alpha1.Amounts{"pods": resource.MustParse("10")}}}
 	}
 	c.team = harness.NewTeam(t, roomy, harness.With(
 		c.people["creator"].Member("creator"), c.people["admin"].Member("admin"), c.people["edit"].Member("edit"), c.people["view"].Member("view")))

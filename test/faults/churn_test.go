@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,7 +33,7 @@ const (
 
 func withQuota(spec *v1alpha1.TenantSpec) {
 	spec.MaxWorkspaces = new(int32(1000))
-	spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: corev1.ResourceList{"pods": resource.MustParse("100")}}}
+	spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: v1alpha1.Amounts{"pods": resource.MustParse("100")}}}
 }
 
 // churn is a tenant's owner who keeps creating workspaces, replacing a member of each and deleting some.

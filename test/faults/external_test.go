@@ -69,7 +69,7 @@ func TestReplicasOnAnExternalEtcd(t *testing.T) {
 	step("etcd is unreachable while running and at start", func(t *testing.T) {
 		running, restarted := replicas.Servers[0], replicas.Servers[1]
 		borrower := harness.NewTeam(t, func(spec *v1alpha1.TenantSpec) {
-			spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: corev1.ResourceList{"requests.cpu": resource.MustParse("4")}}}
+			spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: v1alpha1.Amounts{"requests.cpu": resource.MustParse("4")}}}
 		})
 		namespace, large := borrower.Workspace(t, "web"), harness.Pod("large")
 		large.Spec.Containers[0].Resources.Requests = corev1.ResourceList{"cpu": resource.MustParse("4")}

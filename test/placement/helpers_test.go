@@ -74,16 +74,16 @@ func on(names ...string) func(*v1alpha1.WorkspaceSpec) {
 	}
 }
 
-func pods(count int64) corev1.ResourceList {
-	return corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(count, resource.DecimalSI)}
+func pods(count int64) v1alpha1.Amounts {
+	return v1alpha1.Amounts{corev1.ResourcePods: *resource.NewQuantity(count, resource.DecimalSI)}
 }
 
-func total(hard corev1.ResourceList) func(*v1alpha1.TenantSpec) {
+func total(hard v1alpha1.Amounts) func(*v1alpha1.TenantSpec) {
 	return func(spec *v1alpha1.TenantSpec) { spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: hard}} }
 }
 
 // limited follows on.
-func limited(hard corev1.ResourceList) func(*v1alpha1.WorkspaceSpec) {
+func limited(hard v1alpha1.Amounts) func(*v1alpha1.WorkspaceSpec) {
 	return func(spec *v1alpha1.WorkspaceSpec) {
 		spec.Placement.Quotas = []v1alpha1.PlacementQuota{{Name: "compute", Hard: hard}}
 	}

@@ -90,7 +90,7 @@ func unnamedResourcesAreZeroOnMembers(t *testing.T) {
 	owner := edge1.as(t, team.Owner)
 	assert.ErrorContains(t, createPod(t, owner, name), "requests.cpu")
 
-	assert.ErrorContains(t, edit(t, team.Owner, name, limited(corev1.ResourceList{"cpus": resource.MustParse("1")})), `supported values: "pods", "requests.cpu"`)
+	assert.ErrorContains(t, edit(t, team.Owner, name, limited(v1alpha1.Amounts{"cpus": resource.MustParse("1")})), `supported values: "pods", "requests.cpu"`)
 	assert.ErrorContains(t, edit(t, team.Owner, name, limited(pods(-1))), "greater than or equal to 0")
 	require.NoError(t, edit(t, team.Owner, name, limited(hard)))
 	waitPlaced(t, name, "Ready")

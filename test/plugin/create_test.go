@@ -31,7 +31,7 @@ func TestCreateTenant(t *testing.T) {
 	tenant := decoded[v1alpha1.Tenant](t, succeeds(t, harness.Admin(), append(args, "-o", "json")...))
 	assert.Equal(t, "Tenant", tenant.Kind)
 	assert.Equal(t, []v1alpha1.Member{owner.Member(v1alpha1.RoleOwner), {Kind: v1alpha1.GroupKind, Name: "cn=leads,dc=example", Role: v1alpha1.RoleOwner}}, tenant.Spec.Members)
-	assert.Equal(t, "2", tenant.Spec.Quotas[0].Hard.Name("requests.cpu", "").String())
+	assert.Equal(t, "2", new(tenant.Spec.Quotas[0].Hard.List()).Name("requests.cpu", "").String())
 	assert.EqualValues(t, 3, *tenant.Spec.MaxWorkspaces)
 	assert.NoError(t, errOf(owner.Tenants().Get(t.Context(), name, get)))
 }

@@ -142,7 +142,7 @@ func pods(amount string) corev1.ResourceList {
 
 func withPodQuota(amount string) func(*v1alpha1.TenantSpec) {
 	return func(spec *v1alpha1.TenantSpec) {
-		spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: pods(amount)}}
+		spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: v1alpha1.Amounts(pods(amount))}}
 	}
 }
 

@@ -38,7 +38,7 @@ func TestQuotaShowsEachTotalAndWhoUsesIt(t *testing.T) {
 	team := harness.NewTeam(t, withPodQuota("10"))
 	web := team.Workspace(t, "web")
 	db := team.Workspace(t, "db", func(spec *v1alpha1.WorkspaceSpec) {
-		spec.Quotas = []v1alpha1.WorkspaceQuota{{Name: "compute", Hard: pods("2"), Reserved: pods("1")}}
+		spec.Quotas = []v1alpha1.WorkspaceQuota{{Name: "compute", Hard: v1alpha1.Amounts(pods("2")), Reserved: v1alpha1.Amounts(pods("1"))}}
 	})
 	addPod(t, team.Owner, web, harness.Pod("a"))
 	addPod(t, team.Owner, web, harness.Pod("b"))

@@ -37,13 +37,13 @@ func amounts(text string) corev1.ResourceList {
 // total sets the tenant's only quota, "compute".
 func total(hard string) func(*v1alpha1.TenantSpec) {
 	return func(spec *v1alpha1.TenantSpec) {
-		spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: amounts(hard)}}
+		spec.Quotas = []v1alpha1.TenantQuota{{Name: "compute", Hard: v1alpha1.Amounts(amounts(hard))}}
 	}
 }
 
 func part(hard, reserved string) func(*v1alpha1.WorkspaceSpec) {
 	return func(spec *v1alpha1.WorkspaceSpec) {
-		spec.Quotas = []v1alpha1.WorkspaceQuota{{Name: "compute", Hard: amounts(hard), Reserved: amounts(reserved)}}
+		spec.Quotas = []v1alpha1.WorkspaceQuota{{Name: "compute", Hard: v1alpha1.Amounts(amounts(hard)), Reserved: v1alpha1.Amounts(amounts(reserved))}}
 	}
 }
 

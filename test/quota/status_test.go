@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/test/harness"
@@ -52,5 +53,22 @@ func TestBadQuotasAreRefused(t *testing.T) {
 		_, err := team.Owner.Workspaces().Create(t.Context(), team.Draft("bad", change), metav1.CreateOptions{})
 		assert.ErrorContains(t, err, cause)
 	}
+	for _, patch := range []types.PatchType{types.MergePatchType, types.StrategicMergePatchType, types.ApplyPatchType} {
+		_, err := team.Owner.Workspaces().Patch(t.Context(), team.Workspace(t, harness.Name("w")), patch, []byte(`{"apiVersion":"tenancy.tenantry.dev/v1alpha1",
+			"kind":"Workspace","spec":{"quotas":[{"name":"compute","hard":{"pods":"1e-999999999"}}]}}`), metav1.PatchOptions{FieldManager: "test"})
+		assert.ErrorContains(t, err, "an exponent of at most two", patch)
+	}
 	team.Workspace(t, "good", part("pods=2", "pods=1"))
+}
+
+func TestAbsurdUsageIsCappedInStatus(t *testing.T) {
+	t.Parallel()
+	team := harness.NewTeam(t)
+	name := team.Workspace(t, "web")
+	require.NoError(t, createPod(t.Context(), team.Owner, name, requesting("memory=1e200")))
+	team.Change(t, total("requests.memory=1Gi"))
+	harness.Eventually(t, func(c *assert.CollectT) {
+		table, _ := team.Owner.Kubectl(t, "", "get", "tenant", team.Name)
+		assert.Contains(c, table, "requests.memory 1E/1Gi")
+	})
 }

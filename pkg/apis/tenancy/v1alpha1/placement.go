@@ -1,7 +1,6 @@
 package v1alpha1
 
 import (
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -44,7 +43,7 @@ type PlacementQuota struct {
 
 	// hard is the limit of each resource.
 	// +required
-	Hard corev1.ResourceList `json:"hard"`
+	Hard Amounts `json:"hard"`
 }
 
 // Override is a JSON patch for one object on one cluster.

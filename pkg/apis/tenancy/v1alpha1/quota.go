@@ -1,9 +1,5 @@
 package v1alpha1
 
-import (
-	corev1 "k8s.io/api/core/v1"
-)
-
 // TenantQuota is a total over all of a tenant's workspaces.
 type TenantQuota struct {
 	// name is a DNS label.
@@ -12,7 +8,7 @@ type TenantQuota struct {
 
 	// hard is the total of each resource, named as in a ResourceQuota.
 	// +required
-	Hard corev1.ResourceList `json:"hard"`
+	Hard Amounts `json:"hard"`
 
 	// scopes narrow what is counted, as in a ResourceQuota.
 	// +optional
@@ -92,11 +88,11 @@ type WorkspaceQuota struct {
 
 	// hard caps what the workspace may use. The default is the tenant's total.
 	// +optional
-	Hard corev1.ResourceList `json:"hard,omitempty"`
+	Hard Amounts `json:"hard,omitempty"`
 
 	// reserved is kept for the workspace and never lent to another. A reservation that does not fit is refused.
 	// +optional
-	Reserved corev1.ResourceList `json:"reserved,omitempty"`
+	Reserved Amounts `json:"reserved,omitempty"`
 }
 
 // QuotaStatus is the use of one quota.
@@ -107,9 +103,9 @@ type QuotaStatus struct {
 
 	// hard is the limit of each resource.
 	// +optional
-	Hard corev1.ResourceList `json:"hard,omitempty"`
+	Hard Amounts `json:"hard,omitempty"`
 
 	// used is how much of each resource is in use.
 	// +optional
-	Used corev1.ResourceList `json:"used,omitempty"`
+	Used Amounts `json:"used,omitempty"`
 }

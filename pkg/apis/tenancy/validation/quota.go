@@ -15,12 +15,8 @@ import (
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 )
 
-const (
-	// MaxQuotas is the most quotas that a tenant may have.
-	MaxQuotas = 32
-	// MaxAmount is above any real total, and keeps arithmetic on amounts cheap.
-	MaxAmount = 1e18
-)
+// MaxQuotas is the most quotas that a tenant may have.
+const MaxQuotas = 32
 
 var (
 	// Kubernetes accepts any name with a slash, such as "nvidia.com/gpu", and then counts nothing under it.
@@ -42,7 +38,7 @@ var (
 )
 
 // Amounts checks the resources and quantities of a quota.
-func Amounts(path *field.Path, amounts corev1.ResourceList) field.ErrorList {
+func Amounts(path *field.Path, amounts v1alpha1.Amounts) field.ErrorList {
 	if len(amounts) > MaxListItems {
 		return field.ErrorList{field.TooMany(path, len(amounts), MaxListItems)}
 	}
@@ -58,7 +54,7 @@ func Amounts(path *field.Path, amounts corev1.ResourceList) field.ErrorList {
 				"such as pods, requests.cpu, requests.example.com/gpu or count/jobs.batch"))
 		case amount.Sign() < 0:
 			errs = append(errs, field.Invalid(path, amount.String(), "must not be negative"))
-		case !(amount.AsApproximateFloat64() <= MaxAmount):
+		case !(amount.AsApproximateFloat64() <= v1alpha1.MaxAmount):
 			errs = append(errs, field.Invalid(path, field.OmitValueType{}, "must be at most 1E"))
 		case counted.MatchString(name) && !whole(amount):
 			errs = append(errs, field.Invalid(path, amount.String(), "must be a whole number"))
@@ -159,7 +155,7 @@ func withinTenantQuota(path *field.Path, quota v1alpha1.WorkspaceQuota, tenant *
 		if names = append(names, total.Name); total.Name != quota.Name {
 			continue
 		}
-		limited := func(path *field.Path, amounts corev1.ResourceList) (errs field.ErrorList) {
+		limited := func(path *field.Path, amounts v1alpha1.Amounts) (errs field.ErrorList) {
 			for _, name := range slices.Sorted(maps.Keys(amounts)) {
 				errs = append(errs, OneOf(path, name, slices.Sorted(maps.Keys(total.Hard))...)...)
 			}

@@ -3,7 +3,7 @@
 package v1alpha1
 
 import (
-	v1 "k8s.io/api/core/v1"
+	tenancyv1alpha1 "github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 )
 
 // PlacementQuotaApplyConfiguration represents a declarative configuration of the PlacementQuota type for use
@@ -14,7 +14,7 @@ type PlacementQuotaApplyConfiguration struct {
 	// name is the name of one of the tenant's quotas.
 	Name *string `json:"name,omitempty"`
 	// hard is the limit of each resource.
-	Hard *v1.ResourceList `json:"hard,omitempty"`
+	Hard *tenancyv1alpha1.Amounts `json:"hard,omitempty"`
 }
 
 // PlacementQuotaApplyConfiguration constructs a declarative configuration of the PlacementQuota type for use with
@@ -34,7 +34,7 @@ func (b *PlacementQuotaApplyConfiguration) WithName(value string) *PlacementQuot
 // WithHard sets the Hard field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Hard field is set to the value of the last call.
-func (b *PlacementQuotaApplyConfiguration) WithHard(value v1.ResourceList) *PlacementQuotaApplyConfiguration {
+func (b *PlacementQuotaApplyConfiguration) WithHard(value tenancyv1alpha1.Amounts) *PlacementQuotaApplyConfiguration {
 	b.Hard = &value
 	return b
 }

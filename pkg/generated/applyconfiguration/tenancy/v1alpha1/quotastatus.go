@@ -3,7 +3,7 @@
 package v1alpha1
 
 import (
-	v1 "k8s.io/api/core/v1"
+	tenancyv1alpha1 "github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 )
 
 // QuotaStatusApplyConfiguration represents a declarative configuration of the QuotaStatus type for use
@@ -14,9 +14,9 @@ type QuotaStatusApplyConfiguration struct {
 	// name is the name of one of the tenant's quotas.
 	Name *string `json:"name,omitempty"`
 	// hard is the limit of each resource.
-	Hard *v1.ResourceList `json:"hard,omitempty"`
+	Hard *tenancyv1alpha1.Amounts `json:"hard,omitempty"`
 	// used is how much of each resource is in use.
-	Used *v1.ResourceList `json:"used,omitempty"`
+	Used *tenancyv1alpha1.Amounts `json:"used,omitempty"`
 }
 
 // QuotaStatusApplyConfiguration constructs a declarative configuration of the QuotaStatus type for use with
@@ -36,7 +36,7 @@ func (b *QuotaStatusApplyConfiguration) WithName(value string) *QuotaStatusApply
 // WithHard sets the Hard field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Hard field is set to the value of the last call.
-func (b *QuotaStatusApplyConfiguration) WithHard(value v1.ResourceList) *QuotaStatusApplyConfiguration {
+func (b *QuotaStatusApplyConfiguration) WithHard(value tenancyv1alpha1.Amounts) *QuotaStatusApplyConfiguration {
 	b.Hard = &value
 	return b
 }
@@ -44,7 +44,7 @@ func (b *QuotaStatusApplyConfiguration) WithHard(value v1.ResourceList) *QuotaSt
 // WithUsed sets the Used field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Used field is set to the value of the last call.
-func (b *QuotaStatusApplyConfiguration) WithUsed(value v1.ResourceList) *QuotaStatusApplyConfiguration {
+func (b *QuotaStatusApplyConfiguration) WithUsed(value tenancyv1alpha1.Amounts) *QuotaStatusApplyConfiguration {
 	b.Used = &value
 	return b
 }

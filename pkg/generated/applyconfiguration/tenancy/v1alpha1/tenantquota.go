@@ -4,7 +4,6 @@ package v1alpha1
 
 import (
 	tenancyv1alpha1 "github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
-	v1 "k8s.io/api/core/v1"
 )
 
 // TenantQuotaApplyConfiguration represents a declarative configuration of the TenantQuota type for use
@@ -15,7 +14,7 @@ type TenantQuotaApplyConfiguration struct {
 	// name is a DNS label.
 	Name *string `json:"name,omitempty"`
 	// hard is the total of each resource, named as in a ResourceQuota.
-	Hard *v1.ResourceList `json:"hard,omitempty"`
+	Hard *tenancyv1alpha1.Amounts `json:"hard,omitempty"`
 	// scopes narrow what is counted, as in a ResourceQuota.
 	Scopes []tenancyv1alpha1.QuotaScope `json:"scopes,omitempty"`
 	// scopeSelector narrows what is counted, as in a ResourceQuota.
@@ -39,7 +38,7 @@ func (b *TenantQuotaApplyConfiguration) WithName(value string) *TenantQuotaApply
 // WithHard sets the Hard field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Hard field is set to the value of the last call.
-func (b *TenantQuotaApplyConfiguration) WithHard(value v1.ResourceList) *TenantQuotaApplyConfiguration {
+func (b *TenantQuotaApplyConfiguration) WithHard(value tenancyv1alpha1.Amounts) *TenantQuotaApplyConfiguration {
 	b.Hard = &value
 	return b
 }

@@ -3,7 +3,7 @@
 package v1alpha1
 
 import (
-	v1 "k8s.io/api/core/v1"
+	tenancyv1alpha1 "github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 )
 
 // WorkspaceQuotaApplyConfiguration represents a declarative configuration of the WorkspaceQuota type for use
@@ -14,9 +14,9 @@ type WorkspaceQuotaApplyConfiguration struct {
 	// name is the name of one of the tenant's quotas.
 	Name *string `json:"name,omitempty"`
 	// hard caps what the workspace may use. The default is the tenant's total.
-	Hard *v1.ResourceList `json:"hard,omitempty"`
+	Hard *tenancyv1alpha1.Amounts `json:"hard,omitempty"`
 	// reserved is kept for the workspace and never lent to another. A reservation that does not fit is refused.
-	Reserved *v1.ResourceList `json:"reserved,omitempty"`
+	Reserved *tenancyv1alpha1.Amounts `json:"reserved,omitempty"`
 }
 
 // WorkspaceQuotaApplyConfiguration constructs a declarative configuration of the WorkspaceQuota type for use with
@@ -36,7 +36,7 @@ func (b *WorkspaceQuotaApplyConfiguration) WithName(value string) *WorkspaceQuot
 // WithHard sets the Hard field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Hard field is set to the value of the last call.
-func (b *WorkspaceQuotaApplyConfiguration) WithHard(value v1.ResourceList) *WorkspaceQuotaApplyConfiguration {
+func (b *WorkspaceQuotaApplyConfiguration) WithHard(value tenancyv1alpha1.Amounts) *WorkspaceQuotaApplyConfiguration {
 	b.Hard = &value
 	return b
 }
@@ -44,7 +44,7 @@ func (b *WorkspaceQuotaApplyConfiguration) WithHard(value v1.ResourceList) *Work
 // WithReserved sets the Reserved field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Reserved field is set to the value of the last call.
-func (b *WorkspaceQuotaApplyConfiguration) WithReserved(value v1.ResourceList) *WorkspaceQuotaApplyConfiguration {
+func (b *WorkspaceQuotaApplyConfiguration) WithReserved(value tenancyv1alpha1.Amounts) *WorkspaceQuotaApplyConfiguration {
 	b.Reserved = &value
 	return b
 }
