@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/sets"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
@@ -126,7 +127,8 @@ func stoppedMemberCatchesUpRevocationsFirst(t *testing.T) {
 			revokedFirst = append(revokedFirst, write.ObjectRef.Namespace)
 		}
 	}
-	assert.ElementsMatch(t, revoked, revokedFirst)
+	// A write may be tried twice while the cluster is starting.
+	assert.ElementsMatch(t, revoked, sets.List(sets.New(revokedFirst...)))
 }
 
 func lostStoreTakesItsNamespacesBack(t *testing.T) {
