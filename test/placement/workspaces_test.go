@@ -10,6 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
@@ -68,9 +69,16 @@ func membersGetTheHostsContentsGuardsFirst(t *testing.T) {
 		_, err = owner.Kube.CoreV1().Pods(name).Create(t.Context(), pod, create)
 		assert.NoError(t, err)
 
+		// The member's own controller may be the first to put the quota into force.
+		writes, err := m.plane.Writes("system:serviceaccount:kube-system:resourcequota-controller")
+		require.NoError(t, err)
+		writes = append(writes, m.writes(t)...)
+		slices.SortFunc(writes, func(a, b auditv1.Event) int {
+			return a.RequestReceivedTimestamp.Compare(b.RequestReceivedTimestamp.Time)
+		})
 		var order []string
-		for _, write := range m.writes(t) {
-			if write.ObjectRef.Namespace == name {
+		for _, write := range writes {
+			if write.ObjectRef != nil && write.ObjectRef.Namespace == name {
 				order = append(order, write.ObjectRef.Resource+"/"+write.ObjectRef.Subresource)
 			}
 		}
