@@ -19,8 +19,6 @@ import (
 
 const fixedQuotaPrefix = validation.ReservedNamePrefix + "fixed-"
 
-var quotaKind = corev1.SchemeGroupVersion.WithKind("ResourceQuota")
-
 // applyWithQuotas applies a plan with as much of the wanted limits as the tenant's totals allow. Whatever is refused,
 // the plan is applied, since it may take access away.
 func (s *session) applyWithQuotas(ctx context.Context, tenant *v1alpha1.Tenant, workspace *v1alpha1.Workspace, plan *render.Plan, wanted amounts) outcome {
@@ -33,7 +31,7 @@ func (s *session) applyWithQuotas(ctx context.Context, tenant *v1alpha1.Tenant, 
 		for name := range total.Hard {
 			hard[name] = limits.of(total.Name, name)
 		}
-		plan.Add("the placement", render.Manifest(quotaKind, &corev1.ResourceQuota{
+		plan.Add("the placement", render.Manifest(render.QuotaKind, &corev1.ResourceQuota{
 			ObjectMeta: metav1.ObjectMeta{Name: fixedQuotaPrefix + total.Name}, Spec: quota.Spec(total, hard),
 		}))
 	}
@@ -55,7 +53,7 @@ func (s *session) applyWithQuotas(ctx context.Context, tenant *v1alpha1.Tenant, 
 func (s *session) held(ctx context.Context, tenant *v1alpha1.Tenant, workspace *v1alpha1.Workspace, limits amounts) (amounts, error) {
 	onCluster := map[string]corev1.ResourceList{}
 	for _, total := range tenant.Spec.Quotas {
-		found, err := s.cluster.Live(ctx, quotaKind, workspace.Name, fixedQuotaPrefix+total.Name)
+		found, err := s.cluster.Live(ctx, render.QuotaKind, workspace.Name, fixedQuotaPrefix+total.Name)
 		if err != nil {
 			return nil, err
 		}

@@ -20,10 +20,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/render"
 )
 
-var (
-	namespaceKind = corev1.SchemeGroupVersion.WithKind("Namespace")
-	quotaKind     = corev1.SchemeGroupVersion.WithKind("ResourceQuota")
-)
+var namespaceKind = corev1.SchemeGroupVersion.WithKind("Namespace")
 
 // Target is a namespace whose guards have been written.
 type Target struct {
@@ -78,7 +75,7 @@ func NewCluster(config *rest.Config, client kubernetes.Interface, shared informe
 		return nil, err
 	}
 	c.kinds = map[schema.GroupVersionKind]*kind{render.RoleBindingKind: c.bindings}
-	quotas, err := c.addKind(quotaKind, corev1.SchemeGroupVersion.WithResource("resourcequotas"))
+	quotas, err := c.addKind(render.QuotaKind, corev1.SchemeGroupVersion.WithResource("resourcequotas"))
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/tenantry/tenantry/pkg/provision"
+	"github.com/tenantry/tenantry/pkg/render"
 	"github.com/tenantry/tenantry/pkg/status"
 )
 
@@ -24,7 +25,7 @@ var presentFromTheStart = []corev1.ResourceName{
 // Bind returns the plan's ResourceQuotas whose names have the prefix, once the cluster enforces them.
 func Bind(ctx context.Context, target provision.Target, prefix string) (quotas []*corev1.ResourceQuota, err error) {
 	for _, obj := range target.Plan.Objects {
-		if obj.GroupVersionKind() == quotaKind && strings.HasPrefix(obj.GetName(), prefix) {
+		if obj.GroupVersionKind() == render.QuotaKind && strings.HasPrefix(obj.GetName(), prefix) {
 			quota, err := bind(ctx, target, obj.GetName())
 			if err != nil {
 				return nil, err
@@ -50,7 +51,7 @@ func binds(quota *corev1.ResourceQuota) bool {
 func bind(ctx context.Context, target provision.Target, name string) (quota *corev1.ResourceQuota, err error) {
 	empty := target.Created
 	err = wait.PollUntilContextTimeout(ctx, countPoll, gateTimeout, true, func(ctx context.Context) (bool, error) {
-		live, err := target.Cluster.Live(ctx, quotaKind, target.Plan.Name, name)
+		live, err := target.Cluster.Live(ctx, render.QuotaKind, target.Plan.Name, name)
 		if quota, _ = live.(*corev1.ResourceQuota); quota == nil || binds(quota) {
 			return quota != nil, err
 		}

@@ -20,7 +20,6 @@ const DefaultsName = validation.ReservedNamePrefix + "defaults"
 const source = "the tenant's quota"
 
 var (
-	quotaKind      = corev1.SchemeGroupVersion.WithKind("ResourceQuota")
 	limitRangeKind = corev1.SchemeGroupVersion.WithKind("LimitRange")
 
 	defaultRequests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi")}
@@ -40,8 +39,8 @@ func Render(in render.Input, plan *render.Plan) {
 	pools := poolsOf(in.Tenant)
 	limits := pools.limits(in.Workspace)
 	for _, quota := range pools.quotas {
-		if name := pools.of[quota.Name]; plan.Find(quotaKind.GroupKind(), name) == nil {
-			plan.Add(source, render.Manifest(quotaKind, &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: Spec(quota, limits[name])}))
+		if name := pools.of[quota.Name]; plan.Find(render.QuotaKind.GroupKind(), name) == nil {
+			plan.Add(source, render.Manifest(render.QuotaKind, &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: Spec(quota, limits[name])}))
 		}
 	}
 }

@@ -44,7 +44,7 @@ const (
 // PhaseOf returns the phase of a kind.
 func PhaseOf(kind schema.GroupKind) Phase {
 	switch kind {
-	case schema.GroupKind{Kind: "ResourceQuota"}, schema.GroupKind{Kind: "LimitRange"}, networkPolicyKind.GroupKind():
+	case QuotaKind.GroupKind(), schema.GroupKind{Kind: "LimitRange"}, networkPolicyKind.GroupKind():
 		return Guards
 	case RoleBindingKind.GroupKind():
 		return Access
@@ -55,6 +55,9 @@ func PhaseOf(kind schema.GroupKind) Phase {
 
 // RoleBindingKind is the kind that grants access.
 var RoleBindingKind = rbacv1.SchemeGroupVersion.WithKind("RoleBinding")
+
+// QuotaKind is the kind that limits what a namespace holds.
+var QuotaKind = corev1.SchemeGroupVersion.WithKind("ResourceQuota")
 
 // Claim is a workspace's title to the namespace of its name.
 type Claim struct {
