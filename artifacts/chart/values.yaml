@@ -83,6 +83,9 @@ uninstallJob: true
 
 resources:
   requests: {cpu: 100m, memory: 256Mi}
+# Those of the sidecar in front of the webhooks.
+relayResources:
+  requests: {cpu: 50m, memory: 16Mi}
 
 # The fixed IDs suit any cluster that does not assign its own; on one that does, set them to null.
 podSecurityContext:

@@ -295,6 +295,8 @@ spec:
       labels:
         app.kubernetes.io/component: server
         app.kubernetes.io/name: tenantry
+      annotations:
+        kubectl.kubernetes.io/default-container: tenantry
     spec:
       serviceAccountName: tenantry
       securityContext:
@@ -306,6 +308,26 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       priorityClassName: system-cluster-critical
+      # A sidecar starts before the server and ends after it. This one turns webhook calls away while the server is hung.
+      initContainers:
+      - name: relay
+        restartPolicy: Always
+        image: "tenantry:dev"
+        imagePullPolicy: IfNotPresent
+        terminationMessagePolicy: FallbackToLogsOnError
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        resources:
+          requests:
+            cpu: 50m
+            memory: 16Mi
+        command: [tenantry-relay]
+        args:
+        - --listen=:9443
+        - --server=127.0.0.1:9444
+        - --logging-format=json
       containers:
       - name: tenantry
         image: "tenantry:dev"
@@ -322,7 +344,7 @@ spec:
         args:
         - --namespace=tenantry-system
         - --secure-port=8443
-        - --webhook-port=9443
+        - --webhook-port=9444
         - --webhook-service-port=9443
         - --logging-format=json
         - --v=0
@@ -331,6 +353,7 @@ spec:
         - --data-dir=/var/lib/tenantry
         ports:
         - {name: api, containerPort: 8443, protocol: TCP}
+        # The relay listens here. Before Kubernetes 1.33, a Service cannot name a port of a sidecar.
         - {name: webhook, containerPort: 9443, protocol: TCP}
         # No probe depends on etcd: an unready server holds up namespace deletion in the whole cluster.
         startupProbe:

@@ -48,7 +48,7 @@ func (r release) image(ctx context.Context, platform v1.Platform) (v1.Image, err
 	if platform.OS != "linux" {
 		return nil, fmt.Errorf("an image can be built only for linux, not for %s", platform)
 	}
-	server, err := r.build(ctx, platform, "./cmd/tenantry", "usr/local/bin/")
+	programs, err := r.build(ctx, platform, "./cmd/tenantry...", "usr/local/bin/")
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (r release) image(ctx context.Context, platform v1.Platform) (v1.Image, err
 	if err != nil {
 		return nil, err
 	}
-	packed, err := pack(append(append(baseFiles(), license), server...))
+	packed, err := pack(append(append(baseFiles(), license), programs...))
 	if err != nil {
 		return nil, err
 	}

@@ -63,6 +63,8 @@ func TestImageRunsTheServerAsNonRoot(t *testing.T) {
 	assert.True(t, x509.NewCertPool().AppendCertsFromPEM(roots))
 	if runtime.GOOS == "linux" {
 		assert.Contains(t, output(t, filepath.Join(root, config.Config.Entrypoint[0]), "--version"), testVersion)
+		onPath := filepath.Join(root, strings.TrimPrefix(config.Config.Env[0], "PATH="), "tenantry-relay")
+		assert.Contains(t, output(t, onPath, "--version"), testVersion)
 	}
 }
 

@@ -2,10 +2,10 @@ package localcluster
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -30,18 +30,21 @@ const (
 	tenantsPath      = "/apis/" + groupVersion + "/tenants?limit=1"
 )
 
-// ports are those of an API listener and a webhook listener.
-type ports struct{ api, webhook int }
+// ports are those of an API listener, a relay, and the webhook listener behind it.
+type ports struct{ api, webhook, relayed int }
 
 func (c *ControlPlane) keptPorts(name string) (kept ports, err error) {
 	if kept.api, err = keptPort(c.Dir(), name); err != nil {
 		return kept, err
 	}
-	kept.webhook, err = keptPort(c.Dir(), name+"-webhook")
+	if kept.webhook, err = keptPort(c.Dir(), name+"-webhook"); err != nil {
+		return kept, err
+	}
+	kept.relayed, err = keptPort(c.Dir(), name+"-relayed")
 	return kept, err
 }
 
-// Tenantry is the checkout's bin/tenantry, as a child process behind a control plane's APIService.
+// Tenantry is the checkout's bin/tenantry and its relay, as child processes behind a control plane's APIService.
 type Tenantry struct {
 	plane *ControlPlane
 	// name is that of its log and its pid file.
@@ -50,8 +53,8 @@ type Tenantry struct {
 	// The built-in flags come after args and before flags.
 	args, flags []string
 	// service is where kube-apiserver calls: the server's own ports, or a balancer's.
-	own, service ports
-	process      *process
+	own, service   ports
+	process, relay *process
 	// ready is what a pod's readiness is to a Service.
 	ready        atomic.Bool
 	webhookCalls atomic.Int64
@@ -124,6 +127,12 @@ func (t *Tenantry) Launch(extraFlags ...string) error {
 	if err != nil {
 		return err
 	}
+	if !t.relay.running() {
+		flags := []string{"--listen=" + t.WebhookAddress(), "--server=" + address(t.own.relayed)}
+		if t.relay, err = startProcess(t.plane.Dir(), t.name+"-relay", filepath.Join(root, "bin", serverName+"-relay"), flags); err != nil {
+			return err
+		}
+	}
 	kubeconfig := t.plane.path(serverKubeconfig)
 	flags := slices.Concat(t.args, []string{
 		"--kubeconfig=" + kubeconfig,
@@ -131,7 +140,7 @@ func (t *Tenantry) Launch(extraFlags ...string) error {
 		"--authorization-kubeconfig=" + kubeconfig,
 		"--bind-address=" + loopback,
 		"--secure-port=" + strconv.Itoa(t.own.api),
-		"--webhook-port=" + strconv.Itoa(t.own.webhook),
+		"--webhook-port=" + strconv.Itoa(t.own.relayed),
 		"--webhook-service-port=" + strconv.Itoa(t.service.webhook),
 		"--data-dir=" + t.DataDir(),
 	}, t.flags, extraFlags)
@@ -178,7 +187,9 @@ func (t *Tenantry) await(ctx context.Context, check func(context.Context) error)
 
 // probe asks a replica itself, since another one could answer through kube-apiserver.
 func (t *Tenantry) probe(ctx context.Context) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", t.Address())
+	// The relay lets a handshake through once the server answers, and by then it listens on both of its ports.
+	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
+	conn, err := dialer.DialContext(ctx, "tcp", t.WebhookAddress())
 	if err != nil {
 		return err
 	}
@@ -230,16 +241,19 @@ func (t *Tenantry) nudgeAPIService(ctx context.Context) error {
 // Stop sends SIGTERM and waits. It fails if the server does not exit cleanly; it is gone either way.
 func (t *Tenantry) Stop() error {
 	t.ready.Store(false)
-	if err := t.process.stop(); err != nil {
+	if err := errors.Join(t.process.stop(), t.relay.stop()); err != nil {
 		return fmt.Errorf("stop tenantry: %w", err)
 	}
 	return nil
 }
 
 // Kill sends SIGKILL and waits.
-func (t *Tenantry) Kill() { t.process.kill() }
+func (t *Tenantry) Kill() {
+	t.process.kill()
+	t.relay.kill()
+}
 
-// Pause freezes the server: connections stay open and get no answer.
+// Pause freezes the server, and not its relay: connections stay open and get no answer.
 func (t *Tenantry) Pause() error { return t.process.cmd.Process.Signal(syscall.SIGSTOP) }
 
 // Resume undoes Pause. WaitReady tells when kube-apiserver has noticed.
@@ -254,6 +268,9 @@ func (t *Tenantry) Exited() <-chan struct{} { return t.process.exited }
 // PID is the current process's ID.
 func (t *Tenantry) PID() int { return t.process.cmd.Process.Pid }
 
+// RelayPID is the ID of the process in front of its webhooks.
+func (t *Tenantry) RelayPID() int { return t.relay.cmd.Process.Pid }
+
 // DataDir is the folder of the server's embedded etcd.
 func (t *Tenantry) DataDir() string { return t.plane.path("tenantry-data") }
 
@@ -263,7 +280,7 @@ func (t *Tenantry) LogPath() string { return t.plane.path(t.name + ".log") }
 // Address is the host and port of the server's API listener.
 func (t *Tenantry) Address() string { return address(t.own.api) }
 
-// WebhookAddress is the host and port of the server's webhook listener.
+// WebhookAddress is the host and port at which the relay takes webhook calls.
 func (t *Tenantry) WebhookAddress() string { return address(t.own.webhook) }
 
 // WebhookCalls counts the webhook calls that the balancer has sent to this replica.

@@ -218,35 +218,6 @@ func (s *Service) tell(book *ledger.Book, tenant string, workspaces []*v1alpha1.
 	}
 }
 
-// waitForHost returns once the books have been shown every ResourceQuota.
-func (s *Service) waitForHost(ctx context.Context) error {
-	select {
-	case <-s.observed.HasSyncedChecker().Done():
-		return s.cluster.WaitForCaches(ctx)
-	case <-ctx.Done():
-		return errors.New("the cluster's ResourceQuotas have not been read yet")
-	}
-}
-
-// current returns a tenant's pools as of now, once shares may be moved on the store's word.
-func (s *Service) current(ctx context.Context, tenant string) (pools, error) {
-	for _, ready := range []func(context.Context) error{s.waitForHost, s.syncStore, s.catalog.Recovery.Hold} {
-		if err := ready(ctx); err != nil {
-			return pools{}, err
-		}
-	}
-	return poolsOf(s.catalog.Tenants.Get(tenant)), nil
-}
-
-func (s *Service) syncStore(ctx context.Context) error {
-	s.unanswered.CompareAndSwap(nil, new(time.Now()))
-	err := s.catalog.DB.Sync(ctx)
-	if err == nil {
-		s.unanswered.Store(nil)
-	}
-	return err
-}
-
 type reconciler = func(ctx context.Context, name string) (time.Duration, error)
 
 func (s *Service) unlessHeld(reconcile reconciler) reconciler {

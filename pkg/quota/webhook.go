@@ -32,14 +32,14 @@ const (
 	WebhookPath = "/quota"
 	webhookName = "quota." + v1alpha1.GroupName
 
-	// kube-apiserver charges the quotas of all namespaces on five workers, and each waits this long for a hung server.
+	// kube-apiserver charges the quotas of all namespaces on five workers, and each waits this long for a server
+	// that cannot be reached. No less can be set; the relay cuts it short for one that is hung.
 	webhookTimeoutSeconds = 1
 	// loanTimeout is longer, so that what was taken back for a large request is there for the next attempt.
 	loanTimeout = 3 * time.Second
 	// catchUpDelay lets kube-apiserver's cache see a write. It tries a charge four times, with no pause of its own.
-	catchUpDelay  = 25 * time.Millisecond
-	storePatience = 900 * time.Millisecond
-	cacheTimeout  = 250 * time.Millisecond
+	catchUpDelay = 25 * time.Millisecond
+	cacheTimeout = 250 * time.Millisecond
 
 	// The quota controller reports what exists, which cannot be refused. Any other caller is taken for a charge.
 	notTheQuotaController = `!(request.userInfo.username in ['system:serviceaccount:kube-system:resourcequota-controller', 'system:kube-controller-manager'])`
@@ -170,13 +170,7 @@ func (s *Service) borrow(ctx context.Context, request *admissionv1.AdmissionRequ
 	if err != nil {
 		return nil, err
 	}
-	// Waiting for a store that is down would hold up the quotas of every namespace. The sweep finds out when it is back.
-	if since := s.unanswered.Load(); since != nil && time.Since(*since) > storePatience {
-		s.sweeper.Add(tenant)
-		worker.Pause(ctx, catchUpDelay)
-		return nil, errors.New("the store does not answer")
-	}
-	pools, err := s.current(ctx, tenant)
+	pools, err := s.currentInTime(ctx, tenant)
 	if err != nil {
 		return nil, err
 	}

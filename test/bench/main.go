@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/tenantry/tenantry/internal/localcluster"
 )
 
 type options struct {
@@ -36,6 +38,7 @@ var rows = []row{
 	{"rollout", rollout},
 	{"pods", guardedPods},
 	{"lending", lending},
+	{"bystander", bystander},
 	{"overshoot", overshoot},
 	{"placement", placeOnMember},
 	{"aws", awsSignIn},
@@ -49,6 +52,7 @@ var rows = []row{
 var daily = []string{"one", "burst100", "writes", "rollout", "pods"}
 
 func main() {
+	localcluster.ServeEtcdIfAsked()
 	var o options
 	flag.BoolVar(&o.full, "full", false, "run every row; without it, only the daily ones")
 	flag.IntVar(&o.runs, "runs", 1, "how many pairs of fresh clusters a comparison with the floor takes the median of")

@@ -22,27 +22,41 @@ const (
 	churnLength     = time.Minute
 )
 
-// overshoot compares the most pods that ever exist under one native ResourceQuota and under a tenant's total.
-func overshoot(ctx context.Context, _ options) error {
-	var results [2]churnResult
-	for i, s := range []setup{{}, {tenantry: true}} {
-		if err := withCluster(ctx, s, func(c *cluster) (err error) {
-			results[i], err = c.churnPods(ctx)
-			return err
-		}); err != nil {
-			return err
+// churnPace is how many clients create pods, and how many delete one about every pause and a half.
+type churnPace struct {
+	name               string
+	creators, deleters int
+	pause              time.Duration
+}
+
+// Heavy churn asks for more recounts than the controller manager's rate limit allows.
+var churnPaces = []churnPace{{"Steady", 8, 1, 100 * time.Millisecond}, {"Heavy", 16, 4, 20 * time.Millisecond}}
+
+// overshoot compares how far one native ResourceQuota and a tenant's total are passed.
+func overshoot(ctx context.Context, o options) error {
+	for _, pace := range churnPaces {
+		for range max(o.runs, 1) {
+			var results [2]churnResult
+			for i, s := range []setup{{}, {tenantry: true}} {
+				if err := withCluster(ctx, s, func(c *cluster) (err error) {
+					results[i], err = c.churnPods(ctx, pace)
+					return err
+				}); err != nil {
+					return err
+				}
+			}
+			native, shared := results[0], results[1]
+			printCount(fmt.Sprint(pace.name, " churn: most pods at once, with a limit of ", churnTotal), strconv.Itoa(native.peak), shared.peak, native.peak)
+			printCount(fmt.Sprintf("  pods admitted past the limit, of %d and %d", native.admitted, shared.admitted), strconv.Itoa(native.beyond), shared.beyond, native.beyond)
 		}
 	}
-	native, shared := results[0], results[1]
-	printCount(fmt.Sprint("Most pods at once under churn, with a limit of ", churnTotal), strconv.Itoa(native.peak), shared.peak, native.peak)
-	printCount(fmt.Sprintf("Pods admitted past the limit, of %d and %d", native.admitted, shared.admitted), strconv.Itoa(native.beyond), shared.beyond, native.beyond)
 	return nil
 }
 
 type churnResult struct{ peak, admitted, beyond int }
 
 // churnPods keeps the quota full while it deletes pods. With Tenantry, it also replaces workspaces and kills the server.
-func (c *cluster) churnPods(ctx context.Context) (result churnResult, err error) {
+func (c *cluster) churnPods(ctx context.Context, pace churnPace) (result churnResult, err error) {
 	var oldest atomic.Int64
 	namespace := func() string { return "acme-" + strconv.FormatInt(oldest.Load()+rand.Int64N(churnWorkspaces), 10) }
 	if c.server == nil {
@@ -70,14 +84,16 @@ func (c *cluster) churnPods(ctx context.Context) (result churnResult, err error)
 			return err
 		})
 	}
-	for range 8 {
+	for range pace.creators {
 		every(10*time.Millisecond, func() error {
 			// Most creates are refused, since the quota is full.
-			_ = c.addPod(ctx, namespace(), "p"+strconv.FormatUint(rand.Uint64(), 36))
+			_ = c.addPod(ctx, namespace(), anyName())
 			return nil
 		})
 	}
-	every(100*time.Millisecond, func() error { return c.deleteAnyPod(ctx) })
+	for range pace.deleters {
+		every(pace.pause, func() error { return c.deleteAnyPod(ctx) })
+	}
 	if c.server != nil {
 		every(4*time.Second, func() error {
 			c.server.Kill()

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -27,6 +28,8 @@ func (c *cluster) addPod(ctx context.Context, namespace, name string) error {
 	_, err := c.owner.kube.CoreV1().Pods(namespace).Create(ctx, pod, create)
 	return err
 }
+
+func anyName() string { return "p" + strconv.FormatUint(rand.Uint64(), 36) }
 
 // inTurns times each side in rotation, so that noise falls on all of them alike, and returns their medians.
 func inTurns(rounds, sides int, measure func(side, round int) (time.Duration, error)) ([]time.Duration, error) {

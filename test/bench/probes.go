@@ -63,16 +63,22 @@ func steady(ctx context.Context, read func() (int, error)) (int, error) {
 	return last, err
 }
 
-// memory returns a figure of the server's process, such as VmRSS, in MiB.
+// memory sums a figure such as VmRSS over the server's process and its relay's, in MiB.
 func (c *cluster) memory(figure string) (int, error) {
-	content, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.server.PID()))
-	if err != nil {
-		return 0, err
+	sum := 0
+	for _, pid := range []int{c.server.PID(), c.server.RelayPID()} {
+		content, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		if err != nil {
+			return 0, err
+		}
+		_, after, _ := strings.Cut(string(content), figure+":")
+		var kibibytes int
+		if _, err = fmt.Sscan(after, &kibibytes); err != nil {
+			return 0, err
+		}
+		sum += kibibytes
 	}
-	_, after, _ := strings.Cut(string(content), figure+":")
-	var kibibytes int
-	_, err = fmt.Sscan(after, &kibibytes)
-	return kibibytes / 1024, err
+	return sum / 1024, nil
 }
 
 // askServer reads a path, such as /metrics, from the server's own port.

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,7 +16,7 @@ import (
 
 func lending(ctx context.Context, _ options) error {
 	return withCluster(ctx, setup{tenantry: true}, func(c *cluster) error {
-		for _, measure := range []func(context.Context) error{c.timeFreeLoans, c.timeSiblingLoans, c.timeHeadroom, c.timeBystander} {
+		for _, measure := range []func(context.Context) error{c.timeFreeLoans, c.timeSiblingLoans, c.timeHeadroom} {
 			if err := measure(ctx); err != nil {
 				return err
 			}
@@ -101,37 +99,4 @@ func (c *cluster) timeHeadroom(ctx context.Context) error {
 		printTime("A new workspace until it has headroom", took, 10*time.Second)
 	}
 	return err
-}
-
-// timeBystander times creates in a namespace of no tenant while workspaces try to borrow from a hung server.
-func (c *cluster) timeBystander(ctx context.Context) error {
-	if err := errors.Join(c.addTenant(ctx, "full", withPods(1)), c.addWorkspaces(ctx, "full", 11), c.addPod(ctx, "full-10", "only"), c.server.Pause()); err != nil {
-		return err
-	}
-	for _, borrowers := range []int{4, 10} {
-		var done atomic.Bool
-		var load errgroup.Group
-		load.Go(func() error {
-			defer done.Store(true)
-			return inParallel(borrowers, func(i int) error {
-				if c.addPod(ctx, "full-"+strconv.Itoa(i), "more") == nil {
-					return errors.New("a pod passed the total")
-				}
-				return nil
-			})
-		})
-		var slowest time.Duration
-		for i := 0; !done.Load(); i++ {
-			took, err := timed(func() error { return c.addPod(ctx, "bare-0", fmt.Sprint("p", borrowers, "-", i)) })
-			if err != nil {
-				return errors.Join(err, load.Wait())
-			}
-			slowest = max(slowest, took)
-		}
-		if err := load.Wait(); err != nil {
-			return err
-		}
-		printTime(fmt.Sprintf("Server hung, %d workspaces borrowing: slowest pod in a plain namespace", borrowers), slowest, time.Second)
-	}
-	return nil
 }

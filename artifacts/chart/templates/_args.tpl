@@ -2,7 +2,7 @@
 {{- define "tenantry.args" -}}
 - --namespace={{ .Release.Namespace }}
 - --secure-port={{ .Values.ports.api }}
-- --webhook-port={{ .Values.ports.webhook }}
+- --webhook-port={{ include "tenantry.relayedPort" . }}
 - --webhook-service-port={{ .Values.ports.webhook }}
 - --logging-format={{ .Values.logging.format }}
 - --v={{ .Values.logging.verbosity }}

@@ -42,6 +42,9 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
-resources:
-  {{- toYaml .Values.resources | nindent 2 }}
+{{- end }}
+
+{{/* The relay has ports.webhook, so the server listens on a port that is left. */}}
+{{- define "tenantry.relayedPort" -}}
+{{ without (list 9444 9445 9446) (int .Values.ports.api) (int .Values.ports.webhook) | first }}
 {{- end }}

@@ -49,15 +49,13 @@ spec:
     metadata:
       labels:
         {{- merge (include "tenantry.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- $annotations := deepCopy .Values.podAnnotations }}
+      {{- $annotations := merge (dict "kubectl.kubernetes.io/default-container" "tenantry") .Values.podAnnotations }}
       {{- with .Values.audit.rules }}
       {{- /* The policy is read only at start. */}}
       {{- $_ := set $annotations "tenancy.tenantry.dev/audit-policy" (toJson . | sha256sum) }}
       {{- end }}
-      {{- with $annotations }}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- toYaml $annotations | nindent 8 }}
     spec:
       serviceAccountName: tenantry
       {{- include "tenantry.podSettings" . | nindent 6 }}
@@ -73,9 +71,23 @@ spec:
             {{- include "tenantry.selector" $ | nindent 12 }}
       {{- end }}
       {{- end }}
+      # A sidecar starts before the server and ends after it. This one turns webhook calls away while the server is hung.
+      initContainers:
+      - name: relay
+        restartPolicy: Always
+        {{- include "tenantry.containerSettings" . | nindent 8 }}
+        resources:
+          {{- toYaml .Values.relayResources | nindent 10 }}
+        command: [tenantry-relay]
+        args:
+        - --listen=:{{ .Values.ports.webhook }}
+        - --server=127.0.0.1:{{ include "tenantry.relayedPort" . }}
+        - --logging-format={{ .Values.logging.format }}
       containers:
       - name: tenantry
         {{- include "tenantry.containerSettings" . | nindent 8 }}
+        resources:
+          {{- toYaml .Values.resources | nindent 10 }}
         args:
         {{- include "tenantry.args" . | nindent 8 }}
         {{- with .Values.extraEnv }}
@@ -84,6 +96,7 @@ spec:
         {{- end }}
         ports:
         - {name: api, containerPort: {{ .Values.ports.api }}, protocol: TCP}
+        # The relay listens here. Before Kubernetes 1.33, a Service cannot name a port of a sidecar.
         - {name: webhook, containerPort: {{ .Values.ports.webhook }}, protocol: TCP}
         # No probe depends on etcd: an unready server holds up namespace deletion in the whole cluster.
         startupProbe:

@@ -59,5 +59,7 @@ spec:
       containers:
       - name: uninstall
         {{- include "tenantry.containerSettings" . | nindent 8 }}
+        resources:
+          {{- toYaml .Values.resources | nindent 10 }}
         args: [uninstall]
 {{- end }}
