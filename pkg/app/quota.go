@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/spf13/pflag"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/tenantry/tenantry/pkg/access"
 	"github.com/tenantry/tenantry/pkg/admission"
@@ -31,12 +32,14 @@ func (*quotaFeature) install(_ context.Context, c *core) error {
 	}
 
 	keeper := admission.NewKeeper(c.Host, "quota", func(context.Context) (admission.Objects, error) {
-		client := admission.ClientConfig(c.Namespace, quota.WebhookPath, c.WebhookServicePort, c.CABundle.CurrentCABundleContent())
-		return admission.Objects{Webhooks: quota.Webhooks(client)}, nil
+		return admission.Objects{Webhooks: quota.Webhooks(func(path string) registrationv1.WebhookClientConfig {
+			return admission.ClientConfig(c.Namespace, path, c.WebhookServicePort, c.CABundle.CurrentCABundleContent())
+		})}, nil
 	})
 	c.CABundle.AddListener(keeper)
 	c.WhileLeading("quota webhook", keeper.Run)
 	c.Webhooks.Handle(quota.WebhookPath, admission.Handler(service.Review))
+	c.Webhooks.Handle(quota.RecountPath, admission.Handler(service.ReviewRecount))
 
 	c.renderer.Parts = append(c.renderer.Parts, quota.Render)
 	c.host.Gates = append(c.host.Gates, service.Gate)

@@ -103,3 +103,6 @@ func Covers(have, want Amounts) bool {
 func sortedKeys[M ~map[K]V, K ~string, V comparable](m M) []K { return slices.Sorted(maps.Keys(m)) }
 
 func poolsOf(totals Totals) []string { return slices.Sorted(maps.Keys(totals)) }
+
+// Same reports whether two lists are equal, where a missing amount is zero.
+func Same(a, b Amounts) bool { return Covers(a, b) && Covers(b, a) }

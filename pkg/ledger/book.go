@@ -115,7 +115,12 @@ func (b *Book) Observe(view View) {
 			view.Used = used
 		}
 	}
-	b.edit(view.Key, func(e *entry) { e.view, e.viewed = view, b.clock.Now() })
+	b.edit(view.Key, func(e *entry) {
+		e.view, e.viewed = view, b.clock.Now()
+		if !Covers(known.Used, view.Used) {
+			e.charged = e.viewed
+		}
+	})
 }
 
 // Vanished is Observe for an object that is gone and whose last state was missed. It may have used its whole share.

@@ -180,7 +180,7 @@ func (b *Book) Charge(ctx context.Context, holder string, amounts, totals Totals
 			records := map[Key]Record{}
 			for _, name := range append(sortedKeys(b.pools), poolsOf(amounts)...) {
 				key := Key{Pool: name, Holder: holder}
-				if held := b.entry(key).record.Held; !Covers(held, amounts[name]) || !Covers(amounts[name], held) {
+				if !Same(b.entry(key).record.Held, amounts[name]) {
 					records[key] = Record{Held: highest(amounts[name])}
 				}
 			}

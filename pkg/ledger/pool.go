@@ -18,6 +18,7 @@ type entry struct {
 	reserved, placed Amounts
 	// recorded and viewed are when this replica learned of the record and the view.
 	recorded, viewed time.Time
+	doubts
 }
 
 // standing is an entry's, or a whole pool's, part in one resource.

@@ -19,6 +19,18 @@ func (s *Service) book(tenant string) *ledger.Book {
 	return s.withBook(tenant, func(*ledger.Book) {})
 }
 
+// takeOver returns the tenants that a new leader must balance. It looks at their usage before that is reported again.
+func (s *Service) takeOver(ctx context.Context) ([]string, error) {
+	tenants, err := s.tenantNames(ctx)
+	if err := errors.Join(err, s.waitForHost(ctx)); err != nil {
+		return nil, err
+	}
+	for _, tenant := range tenants {
+		s.recountUnwatched(tenant)
+	}
+	return tenants, nil
+}
+
 // balance moves one tenant's shares to where they will be needed, and reports its usage.
 func (s *Service) balance(ctx context.Context, tenant string) (again time.Duration, err error) {
 	pools, err := s.current(ctx, tenant)
@@ -72,15 +84,19 @@ func (s *Service) report(ctx context.Context, book *ledger.Book, pools pools, na
 		}
 	}
 	for _, workspace := range s.catalog.WorkspacesOfTenant(name) {
-		usage := pools.usage(pools.limits(workspace), func(pool string) ledger.Amounts {
-			return book.View(ledger.Key{Pool: pool, Holder: workspace.Name}).Used
-		})
+		usage := pools.usageOf(workspace, book)
 		if ctx.Err() == nil && !apiequality.Semantic.DeepEqual(usage, workspace.Status.Quotas) {
 			_, failure := s.catalog.Workspaces.Update(ctx, workspace, func(latest *v1alpha1.Workspace) { latest.Status.Quotas = usage })
 			keep(failure)
 		}
 	}
 	return errors.Join(err, ctx.Err())
+}
+
+func (p pools) usageOf(workspace *v1alpha1.Workspace, book *ledger.Book) []v1alpha1.QuotaStatus {
+	return p.usage(p.limits(workspace), func(pool string) ledger.Amounts {
+		return book.View(ledger.Key{Pool: pool, Holder: workspace.Name}).Used
+	})
 }
 
 // usage has a row for each quota. Where there are limits, they stand in for the totals.

@@ -78,6 +78,13 @@ func viewOf(quota *corev1.ResourceQuota) ledger.View {
 	}
 }
 
+func nameOf(key ledger.Key) string { return key.Holder + "/" + key.Pool }
+
+func keyOf(name string) ledger.Key {
+	holder, pool, _ := strings.Cut(name, "/")
+	return ledger.Key{Pool: pool, Holder: holder}
+}
+
 // quotaPatch is a JSON merge patch. A nil value removes its key.
 type quotaPatch struct {
 	Metadata patchMetadata              `json:"metadata,omitzero"`

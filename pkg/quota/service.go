@@ -42,9 +42,9 @@ type Service struct {
 	client  kubernetes.Interface
 	ledgers *ledger.Etcd
 
-	observed                    cache.ResourceEventHandlerRegistration
-	sweeper, widener, recounter worker.Loop
-	webhookInForce              atomic.Bool
+	observed                              cache.ResourceEventHandlerRegistration
+	sweeper, widener, recounter, refunder worker.Loop
+	webhookInForce                        atomic.Bool
 	// unanswered is since when the store has been asked in vain, or nil.
 	unanswered atomic.Pointer[time.Time]
 
@@ -55,11 +55,12 @@ type Service struct {
 // NewService subscribes to the catalog and to the informer of all namespaces, neither of which may be running yet.
 func NewService(cat *catalog.Catalog, cluster *provision.Cluster, namespaces cache.SharedInformer, ledgers *ledger.Etcd) (*Service, error) {
 	s := &Service{catalog: cat, cluster: cluster, client: cluster.Client, ledgers: ledgers, books: map[string]*ledger.Book{}}
-	s.Balancer = worker.Loop{Name: "quota", Workers: workers, All: s.tenantNames, Reconcile: s.unlessHeld(s.balance)}
+	s.Balancer = worker.Loop{Name: "quota", Workers: workers, All: s.takeOver, Reconcile: s.unlessHeld(s.balance)}
 	s.sweeper = worker.Loop{Name: "quota-sweep", Workers: workers, All: s.tenantNames, Reconcile: s.unlessHeld(s.sweep)}
 	s.widener = worker.Loop{Name: "quota-widen", Workers: workers, All: s.narrowedNames, Reconcile: s.unlessHeld(s.widen)}
-	s.recounter = worker.Loop{Name: "quota-recount", Workers: 1, Reconcile: s.unlessHeld(s.recount),
-		All: func(context.Context) ([]string, error) { return nil, nil }}
+	none := func(context.Context) ([]string, error) { return nil, nil }
+	s.recounter = worker.Loop{Name: "quota-recount", Workers: 1, All: none, Reconcile: s.unlessHeld(s.recount)}
+	s.refunder = worker.Loop{Name: "quota-refund", Workers: 1, All: none, Reconcile: s.unlessHeld(s.refund)}
 	cat.Tenants.OnChange(s.tenantChanged)
 	cat.Workspaces.OnChange(s.workspaceChanged)
 
@@ -88,7 +89,7 @@ func NewService(cat *catalog.Catalog, cluster *provision.Cluster, namespaces cac
 
 // EveryReplica returns the loops that finish what this replica's own memory or refusals have left to do.
 func (s *Service) EveryReplica() []*worker.Loop {
-	return []*worker.Loop{&s.sweeper, &s.widener, &s.recounter}
+	return []*worker.Loop{&s.sweeper, &s.widener, &s.recounter, &s.refunder}
 }
 
 // cached returns nil unless the informer knows a share's object by that name.

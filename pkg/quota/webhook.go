@@ -10,7 +10,6 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -28,53 +27,15 @@ import (
 )
 
 const (
-	// WebhookPath is where Review is served.
-	WebhookPath = "/quota"
-	webhookName = "quota." + v1alpha1.GroupName
-
-	// kube-apiserver charges the quotas of all namespaces on five workers, and each waits this long for a server
-	// that cannot be reached. No less can be set; the relay cuts it short for one that is hung.
-	webhookTimeoutSeconds = 1
-	// loanTimeout is longer, so that what was taken back for a large request is there for the next attempt.
+	// loanTimeout is longer than the webhook's, so that what was taken back for a large request is there for the next attempt.
 	loanTimeout = 3 * time.Second
 	// catchUpDelay lets kube-apiserver's cache see a write. It tries a charge four times, with no pause of its own.
 	catchUpDelay = 25 * time.Millisecond
 	cacheTimeout = 250 * time.Millisecond
-
-	// The quota controller reports what exists, which cannot be refused. Any other caller is taken for a charge.
-	notTheQuotaController = `!(request.userInfo.username in ['system:serviceaccount:kube-system:resourcequota-controller', 'system:kube-controller-manager'])`
-	beyondTheShare        = `has(object.status.used) && has(object.status.hard) && object.status.used.exists(name, name in object.status.hard &&
-  quantity(object.status.used[name]).isGreaterThan(quantity(oldObject.?status.?used[?name].orValue('0'))) &&
-  !oldObject.metadata.?annotations[?'` + ShareAnnotation + `'].orValue('').split(',').exists(part, part.startsWith(name + '=') &&
-    !quantity(part.split('=')[1]).isLessThan(quantity(object.status.used[name]))))`
 )
 
-// Webhooks returns the configuration that sends a charge to Review only if it passes the workspace's share.
-func Webhooks(client registrationv1.WebhookClientConfig) []*registrationv1.MutatingWebhookConfiguration {
-	return []*registrationv1.MutatingWebhookConfiguration{{
-		ObjectMeta: metav1.ObjectMeta{Name: ObjectName},
-		Webhooks: []registrationv1.MutatingWebhook{{
-			Name: webhookName, ClientConfig: client, AdmissionReviewVersions: []string{"v1"},
-			FailurePolicy: new(registrationv1.Fail), SideEffects: new(registrationv1.SideEffectClassNoneOnDryRun),
-			TimeoutSeconds: new(int32(webhookTimeoutSeconds)),
-			Rules: []registrationv1.RuleWithOperations{{
-				Operations: []registrationv1.OperationType{registrationv1.Update},
-				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"resourcequotas/status"}},
-			}},
-			ObjectSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-				{Key: v1alpha1.TenantLabel, Operator: metav1.LabelSelectorOpExists},
-			}},
-			MatchConditions: []registrationv1.MatchCondition{
-				{Name: "holds-a-share", Expression: `request.name.startsWith('` + ObjectName + `')`},
-				{Name: "is-a-charge", Expression: notTheQuotaController},
-				{Name: "passes-the-share", Expression: beyondTheShare},
-			},
-		}},
-	}}
-}
-
-// charged is the part of a reviewed object that is read. Its amounts stay text until the object is known to be real.
-type charged struct {
+// reviewed is the part of a ResourceQuota in a request that is read. Its amounts stay text until the object is known to be real.
+type reviewed struct {
 	Metadata struct {
 		UID             types.UID         `json:"uid"`
 		ResourceVersion string            `json:"resourceVersion"`
@@ -132,7 +93,7 @@ func (r *refused) Error() string { return r.message }
 // verify returns the object that a request is about, and what it asks for, if that is the object's current version.
 // All other requests get one answer, which tells nothing about any tenant.
 func (s *Service) verify(ctx context.Context, request *admissionv1.AdmissionRequest) (tenant string, view ledger.View, used ledger.Amounts, err error) {
-	var old, updated charged
+	var old, updated reviewed
 	if json.Unmarshal(request.OldObject.Raw, &old) != nil || json.Unmarshal(request.Object.Raw, &updated) != nil ||
 		updated.Metadata.ResourceVersion != old.Metadata.ResourceVersion {
 		return "", view, nil, ledger.ErrStale
@@ -196,7 +157,7 @@ func (s *Service) borrow(ctx context.Context, request *admissionv1.AdmissionRequ
 	if err != nil {
 		for pool := range pools.totals {
 			if pool != view.Key.Pool {
-				s.recounter.AddAfter(nameOf(ledger.Key{Pool: pool, Holder: workspace.Name}), quietFor)
+				s.refunder.AddAfter(nameOf(ledger.Key{Pool: pool, Holder: workspace.Name}), quietFor)
 			}
 		}
 	}

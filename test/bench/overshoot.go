@@ -10,27 +10,36 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/tenantry/tenantry/pkg/worker"
 )
 
 const (
 	churnTotal      = 20
 	churnWorkspaces = 10
-	churnLength     = time.Minute
+	churnLength     = 30 * time.Second
 )
 
-// churnPace is how many clients create pods, and how many delete one about every pause and a half.
-type churnPace struct {
-	name               string
-	creators, deleters int
-	pause              time.Duration
+// crew is a number of clients that each act about every pause and a half.
+type crew struct {
+	clients int
+	pause   time.Duration
 }
 
-// Heavy churn asks for more recounts than the controller manager's rate limit allows.
-var churnPaces = []churnPace{{"Steady", 8, 1, 100 * time.Millisecond}, {"Heavy", 16, 4, 20 * time.Millisecond}}
+// churnPace says who creates pods, who deletes one, and who deletes one and creates another beside it, as a controller does.
+type churnPace struct {
+	name                    string
+	create, delete, replace crew
+}
+
+var churnPaces = []churnPace{
+	{name: "Steady", create: crew{8, 10 * time.Millisecond}, delete: crew{1, 100 * time.Millisecond}},
+	// This asks for more recounts than the controller manager's rate limit allows.
+	{name: "Heavy", create: crew{16, 10 * time.Millisecond}, delete: crew{2, 50 * time.Millisecond}, replace: crew{2, 50 * time.Millisecond}},
+}
 
 // overshoot compares how far one native ResourceQuota and a tenant's total are passed.
 func overshoot(ctx context.Context, o options) error {
@@ -78,24 +87,21 @@ func (c *cluster) churnPods(ctx context.Context, pace churnPace) (result churnRe
 	defer events.Stop()
 
 	var load errgroup.Group
-	every := func(period time.Duration, do func() error) {
-		load.Go(func() (err error) {
-			wait.JitterUntil(func() { err = errors.Join(err, do()) }, period, 1, true, running.Done())
-			return err
-		})
+	employ := func(who crew, do func() error) {
+		for range who.clients {
+			load.Go(func() (err error) {
+				wait.JitterUntil(func() { err = errors.Join(err, do()) }, who.pause, 1, true, running.Done())
+				return err
+			})
+		}
 	}
-	for range pace.creators {
-		every(10*time.Millisecond, func() error {
-			// Most creates are refused, since the quota is full.
-			_ = c.addPod(ctx, namespace(), anyName())
-			return nil
-		})
-	}
-	for range pace.deleters {
-		every(pace.pause, func() error { return c.deleteAnyPod(ctx) })
-	}
+	// Many creates are refused, since the quota is full.
+	tryCreate := func(namespace string) { _ = c.addPod(ctx, namespace, anyName()) }
+	employ(pace.create, func() error { tryCreate(namespace()); return nil })
+	employ(pace.delete, func() error { return c.deleteAnyPod(ctx, func(string) {}) })
+	employ(pace.replace, func() error { return c.deleteAnyPod(ctx, tryCreate) })
 	if c.server != nil {
-		every(4*time.Second, func() error {
+		employ(crew{1, 4 * time.Second}, func() error {
 			c.server.Kill()
 			gone := oldest.Load()
 			defer oldest.Add(1)
@@ -122,14 +128,13 @@ func (c *cluster) churnPods(ctx context.Context, pace churnPace) (result churnRe
 	return result, errors.Join(err, load.Wait())
 }
 
-func (c *cluster) deleteAnyPod(ctx context.Context) error {
+// deleteAnyPod leaves the quota nearly full, where a miscount shows.
+func (c *cluster) deleteAnyPod(ctx context.Context, then func(namespace string)) error {
 	pods, err := c.admin.kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
-	if err != nil || len(pods.Items) == 0 {
+	if err != nil || len(pods.Items) < churnTotal*3/4 {
 		return err
 	}
 	pod := pods.Items[rand.IntN(len(pods.Items))]
-	if err := c.admin.kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
+	defer then(pod.Namespace)
+	return worker.IgnoreGone(c.admin.kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}))
 }

@@ -36,6 +36,7 @@ func TestChartTakesItsOptions(t *testing.T) {
 image: {repository: registry.example.com/tenantry, tag: v1, pullSecrets: [pull]}
 persistence: {existingClaim: mine}
 serviceMonitor: {enabled: true}
+ports: {api: 9444, webhook: 9445}
 podLabels: {team: platform, app.kubernetes.io/name: other}
 nodeSelector: {pool: system}
 tolerations: [{key: system, operator: Exists}]
@@ -54,6 +55,7 @@ extraVolumeMounts: [{name: more, mountPath: /more}]
 	for _, want := range []string{
 		"app.kubernetes.io/name:tenantry", "team:platform", "pool:system", "key:system", "name:pull", "claimName:mine",
 		"image:registry.example.com/tenantry:v1", "--audit-log-path=a: #b]", "name:HTTPS_PROXY", "mountPath:/more",
+		"--webhook-port=9446",
 	} {
 		assert.Contains(t, got, want)
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -67,6 +68,7 @@ func (s *site) run(t *testing.T, pod corev1.Pod) running {
 			replacements = append(replacements, "="+mount.MountPath+"/", "="+volumes[mount.Name]+"/")
 		}
 	}
+	assertRelayed(t, pod)
 	var args []string
 	for _, arg := range container.Args {
 		args = append(args, strings.NewReplacer(replacements...).Replace(arg))
@@ -86,6 +88,22 @@ func (s *site) run(t *testing.T, pod corev1.Pod) running {
 		})
 	}
 	return running{server, volumes}
+}
+
+// assertRelayed checks the ports that run replaces: the Service's leads to the relay, and the relay to the server.
+func assertRelayed(t *testing.T, pod corev1.Pod) {
+	t.Helper()
+	server, relay := pod.Spec.Containers[0], pod.Spec.InitContainers[0]
+	assert.Equal(t, new(corev1.ContainerRestartPolicyAlways), relay.RestartPolicy)
+	var taken []string
+	for _, port := range server.Ports {
+		taken = append(taken, strconv.Itoa(int(port.ContainerPort)))
+	}
+	assert.Equal(t, "webhook", server.Ports[1].Name)
+	assert.Equal(t, "--listen=:"+taken[1], relay.Args[0])
+	behind := strings.TrimPrefix(relay.Args[1], "--server=127.0.0.1:")
+	assert.Contains(t, server.Args, "--webhook-port="+behind)
+	assert.NotContains(t, taken, behind)
 }
 
 func volumeOf(pod corev1.Pod, name string) corev1.Volume {

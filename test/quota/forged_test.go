@@ -15,8 +15,8 @@ import (
 	"github.com/tenantry/tenantry/test/harness"
 )
 
-// forge calls the webhook as anyone in the cluster can, with a claim that the object now uses so many pods.
-func forge(t *testing.T, old *corev1.ResourceQuota, used string) *admissionv1.AdmissionResponse {
+// forge calls a webhook as anyone in the cluster can, with a claim that the object now uses so many pods.
+func forge(t *testing.T, path string, old *corev1.ResourceQuota, used string) *admissionv1.AdmissionResponse {
 	t.Helper()
 	config, err := harness.Server().Direct(t.Context(), rest.AnonymousClientConfig(harness.Admin().Config))
 	require.NoError(t, err)
@@ -27,7 +27,7 @@ func forge(t *testing.T, old *corev1.ResourceQuota, used string) *admissionv1.Ad
 		Namespace: old.Namespace, Name: old.Name, OldObject: runtime.RawExtension{Object: old}, Object: runtime.RawExtension{Object: updated},
 	}})
 	require.NoError(t, err)
-	answer, err := harness.For(t, "anonymous", config).Kube.CoreV1().RESTClient().Post().AbsPath(quota.WebhookPath).Body(body).DoRaw(t.Context())
+	answer, err := harness.For(t, "anonymous", config).Kube.CoreV1().RESTClient().Post().AbsPath(path).Body(body).DoRaw(t.Context())
 	require.NoError(t, err)
 	var review admissionv1.AdmissionReview
 	require.NoError(t, json.Unmarshal(answer, &review))
@@ -43,13 +43,17 @@ func TestForgedCallsRaiseNothingAndLearnNothing(t *testing.T) {
 
 	guessed, unknown := genuine.DeepCopy(), genuine.DeepCopy()
 	guessed.UID, unknown.Namespace = "guessed", "no-such-namespace"
+	ahead := guessed.DeepCopy()
+	ahead.ResourceVersion = "999999999"
 	for _, used := range []string{"39", "41"} {
-		assert.False(t, forge(t, guessed, used).Allowed)
-		assert.Equal(t, forge(t, unknown, used), forge(t, guessed, used))
+		assert.False(t, forge(t, quota.WebhookPath, guessed, used).Allowed)
+		assert.Equal(t, forge(t, quota.WebhookPath, unknown, used), forge(t, quota.WebhookPath, guessed, used))
 	}
+	// With the right UID, a recount of a version that new would be sent back.
+	assert.Equal(t, forge(t, quota.RecountPath, unknown, "0"), forge(t, quota.RecountPath, ahead, "0"))
 
 	// A member can read the object, and so gets as far as the ledger.
-	require.True(t, forge(t, nativeQuota(t, names[0]), "39").Allowed)
+	require.True(t, forge(t, quota.WebhookPath, nativeQuota(t, names[0]), "39").Allowed)
 	assert.LessOrEqual(t, share(t, names[0]), int(new(quota.ShareOf(genuine)).Pods().Value()))
 	fill(t, team, names[1], 40)
 	assertFull(t, team, names[0])

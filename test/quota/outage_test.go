@@ -3,7 +3,6 @@ package quota
 import (
 	"errors"
 	"os"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,25 +28,30 @@ func TestSharesHoldWhileTheServerIsAway(t *testing.T) {
 		{"stopped", server.Stop, func() error { return server.Start(t.Context()) }},
 	} {
 		t.Run(outage.name, func(t *testing.T) {
-			team := harness.NewTeam(t, total("pods=12"))
-			names := workspaces(t, team, 2)
+			team := harness.NewTeam(t, total("pods=16"))
+			names := workspaces(t, team, 6)
 			waitForHeadroom(t, names...)
 			require.NoError(t, outage.begin())
 
 			shares := share(t, names...)
-			assert.LessOrEqual(t, shares, 12)
+			assert.LessOrEqual(t, shares, 16)
 			for _, name := range names {
 				fill(t, team, name, share(t, name))
 			}
-			// The last one is in no tenant.
-			assert.Equal(t, 1, race(3, func(i int) error {
-				return createPod(t.Context(), []*harness.Identity{team.Owner, team.Owner, harness.Admin()}[i], slices.Concat(names, []string{plain})[i])
+			// There are more borrowers than kube-apiserver has workers. None may be left to wait out the webhook's timeout.
+			assert.Equal(t, 1, race(len(names)+1, func(i int) error {
+				if i == len(names) {
+					return createPod(t.Context(), harness.Admin(), plain)
+				}
+				err := createPod(t.Context(), team.Owner, names[i])
+				assert.Regexp(t, "(EOF|connection refused)$", err)
+				return err
 			}))
 			assert.Len(t, pods(t, names...), shares)
 
 			require.NoError(t, outage.end())
 			eventuallyAdmitted(t, team, names[0])
-			fill(t, team, names[0], 11-shares)
+			fill(t, team, names[0], 15-shares)
 			assertFull(t, team, names[1])
 		})
 	}

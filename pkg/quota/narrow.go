@@ -12,27 +12,12 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/pkg/ledger"
 	"github.com/tenantry/tenantry/pkg/worker"
 )
 
-const (
-	// narrowFor outlasts kube-apiserver's remaining attempts at a charge.
-	narrowFor = 300 * time.Millisecond
-	// quietFor outlasts the creates that were charged and are not stored yet, which a recount would miss.
-	quietFor = time.Second
-
-	// noSuchResource can be put in a quota without limiting anything.
-	noSuchResource = "count/probes." + v1alpha1.GroupName
-)
-
-func nameOf(key ledger.Key) string { return key.Holder + "/" + key.Pool }
-
-func keyOf(name string) ledger.Key {
-	holder, pool, _ := strings.Cut(name, "/")
-	return ledger.Key{Pool: pool, Holder: holder}
-}
+// narrowFor outlasts kube-apiserver's remaining attempts at a charge.
+const narrowFor = 300 * time.Millisecond
 
 // batched reports whether a charge is for several objects.
 func batched(requested ledger.Amounts) bool {
@@ -96,23 +81,4 @@ func (s *Service) widen(ctx context.Context, name string) (time.Duration, error)
 		return 0, nil
 	}
 	return 0, err
-}
-
-// recount frees what was charged to one ResourceQuota for a create that another then refused.
-// The quota controller would get to it in five minutes. Only a change of spec.hard makes it count now.
-func (s *Service) recount(ctx context.Context, name string) (time.Duration, error) {
-	quota := s.cached(name)
-	if quota == nil || ledger.Covers(nil, quota.Status.Used) {
-		return 0, nil
-	}
-	if wait := quietFor - s.book(tenantOf(quota)).Unchanged(keyOf(name)); wait > 0 {
-		return wait, nil
-	}
-	for _, value := range []*string{new("0"), nil} {
-		_, err := s.patch(ctx, keyOf(name), quotaPatch{Spec: patchSpec{Hard: map[corev1.ResourceName]*string{noSuchResource: value}}})
-		if err != nil && !apierrors.IsNotFound(err) {
-			return 0, err
-		}
-	}
-	return 0, nil
 }
