@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -134,13 +133,6 @@ func (b *Book) View(key Key) View {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.entry(key).view
-}
-
-// Unchanged returns how long ago the book first saw the latest version of an object.
-func (b *Book) Unchanged(key Key) time.Duration {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.clock.Now().Sub(b.entry(key).viewed)
 }
 
 // Used returns what the whole tenant uses of the resources in a pool's total.

@@ -34,6 +34,13 @@ type doubts struct {
 	sendBacks         int
 }
 
+// UntilQuiet returns how long to wait for a recount of an object to be trusted, unless it is charged again.
+func (b *Book) UntilQuiet(key Key) time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.entry(key).charged.Add(inFlight + mailed).Sub(b.clock.Now())
+}
+
 // Judge decides on a recount of that version of an object. The host counts what is stored, and so forgets a create that
 // has been charged and is not stored yet. Before it returns SendBack, Judge waits for such creates.
 func (b *Book) Judge(key Key, uid types.UID, version int64) (verdict Verdict) {

@@ -17,12 +17,8 @@ import (
 	"github.com/tenantry/tenantry/pkg/worker"
 )
 
-const (
-	// quietFor outlasts the creates that were charged and are not stored yet.
-	quietFor = time.Second
-	// noSuchResource can be put in a quota without limiting anything.
-	noSuchResource = "count/probes." + v1alpha1.GroupName
-)
+// noSuchResource can be put in a quota without limiting anything.
+const noSuchResource = "count/probes." + v1alpha1.GroupName
 
 // ReviewRecount is an admission.Handler that makes the quota controller count again if it may have missed a create in
 // flight. Such a miss would last until the workspace's next recount, and those of a tenant's workspaces would add up.
@@ -37,7 +33,7 @@ func (s *Service) ReviewRecount(_ context.Context, request *admissionv1.Admissio
 	case ledger.SendBack:
 		return admission.Refuse(refusal(http.StatusConflict, metav1.StatusReasonConflict, "a create was in flight during this count; count again"))
 	case ledger.CheckLater:
-		s.recounter.AddAfter(nameOf(key), quietFor)
+		s.recounter.AddAfter(nameOf(key), batchDelay)
 	}
 	return admission.Allow()
 }
@@ -48,7 +44,7 @@ func (s *Service) recount(ctx context.Context, name string) (time.Duration, erro
 	if quota == nil {
 		return 0, nil
 	}
-	if wait := quietFor - s.book(tenantOf(quota)).Unchanged(keyOf(name)); wait > 0 {
+	if wait := s.book(tenantOf(quota)).UntilQuiet(keyOf(name)); wait > 0 {
 		return wait, nil
 	}
 	for _, value := range []*string{new("0"), nil} {

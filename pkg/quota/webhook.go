@@ -157,7 +157,7 @@ func (s *Service) borrow(ctx context.Context, request *admissionv1.AdmissionRequ
 	if err != nil {
 		for pool := range pools.totals {
 			if pool != view.Key.Pool {
-				s.refunder.AddAfter(nameOf(ledger.Key{Pool: pool, Holder: workspace.Name}), quietFor)
+				s.refunder.AddAfter(nameOf(ledger.Key{Pool: pool, Holder: workspace.Name}), batchDelay)
 			}
 		}
 	}

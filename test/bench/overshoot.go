@@ -10,7 +10,10 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -20,7 +23,7 @@ import (
 const (
 	churnTotal      = 20
 	churnWorkspaces = 10
-	churnLength     = 30 * time.Second
+	churnLength     = time.Minute
 )
 
 // crew is a number of clients that each act about every pause and a half.
@@ -109,17 +112,16 @@ func (c *cluster) churnPods(ctx context.Context, pace churnPace) (result churnRe
 				c.owner.Workspaces().Delete(ctx, "acme-"+strconv.FormatInt(gone, 10), metav1.DeleteOptions{}))
 		})
 	}
-	existing := 0
+	existing := sets.New[types.UID]()
 	for event := range events.ResultChan() {
-		switch event.Type {
-		case watch.Added:
-			existing++
-			result.peak = max(result.peak, existing)
-			if result.admitted++; existing > churnTotal {
+		// Quota stops counting a pod once its grace is over, and one that is on no node has none.
+		if pod, ok := event.Object.(*corev1.Pod); ok && pod.DeletionTimestamp != nil {
+			existing.Delete(pod.UID)
+		} else if event.Type == watch.Added {
+			result.peak = max(result.peak, existing.Insert(pod.UID).Len())
+			if result.admitted++; existing.Len() > churnTotal {
 				result.beyond++
 			}
-		case watch.Deleted:
-			existing--
 		}
 	}
 	if running.Err() == nil {
