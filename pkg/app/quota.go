@@ -43,6 +43,7 @@ func (*quotaFeature) install(_ context.Context, c *core) error {
 
 	c.renderer.Parts = append(c.renderer.Parts, quota.Render)
 	c.host.Gates = append(c.host.Gates, service.Gate)
+	c.host.Untracked = quota.HoldsAShare
 	c.tenantKind.Checks = append(c.tenantKind.Checks, quota.CheckTenant)
 	c.tenantKind.Committed = append(c.tenantKind.Committed, service.TenantCommitted)
 	c.workspaceKind.Checks = append(c.workspaceKind.Checks, service.CheckWorkspace)

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
@@ -39,8 +40,11 @@ type Cluster struct {
 	Client kubernetes.Interface
 	// Quotas follows the managed ResourceQuotas. Each pod changes one, so they are watched only once.
 	Quotas cache.SharedIndexInformer
-	// Gates, OnChange and OnRepair must be set before Run.
+	// Gates and the functions below must be set before Run.
 	Gates []Gate
+	// Untracked picks the objects that keep no managed fields, from which an apply could remove nothing. Their spec is
+	// replaced whole. They must be of a kind that is written plainly, with labels and annotations that never go away.
+	Untracked func(*unstructured.Unstructured) bool
 	// OnChange is told the name of a namespace when it or a cached object in it changes. It must not block.
 	OnChange func(namespace string)
 	// OnRepair is told the kind of each object that was written again because someone else changed it.
@@ -65,7 +69,7 @@ func NewCluster(config *rest.Config, client kubernetes.Interface, shared informe
 		return nil, err
 	}
 	c := &Cluster{
-		Client: client, OnChange: func(string) {}, OnRepair: func(string) {},
+		Client: client, OnChange: func(string) {}, OnRepair: func(string) {}, Untracked: func(*unstructured.Unstructured) bool { return false },
 		dynamic: dynamicClient, running: make(chan struct{}),
 	}
 	if c.namespaces, err = c.newKind(namespaceKind, "namespaces", shared.Core().V1().Namespaces().Informer()); err != nil {

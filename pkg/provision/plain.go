@@ -64,6 +64,8 @@ func (c *Cluster) create(ctx context.Context, k *kind, obj *unstructured.Unstruc
 // change writes an object on top of exactly the version that was seen.
 func (c *Cluster) change(ctx context.Context, k *kind, obj *unstructured.Unstructured, live metav1.Object) (_ metav1.Object, err error) {
 	switch created := live.GetAnnotations()[shapeAnnotation]; {
+	case c.Untracked(obj):
+		return c.put(ctx, k, obj, live, "spec")
 	case created == "":
 	case created != shape(obj):
 		if live, err = c.handOver(ctx, k, live); err != nil {
@@ -71,12 +73,22 @@ func (c *Cluster) change(ctx context.Context, k *kind, obj *unstructured.Unstruc
 		}
 	// Only an apply removes a key that someone has added to a selector.
 	case k.settlementOf(live).resourceVersion == live.GetResourceVersion():
-		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(live)
-		if typed := k.plainForm(overlay(content, obj.Object)); err == nil && typed != nil {
-			return k.write(ctx, k.at(c.rest().Put(), obj.GetNamespace()).Name(obj.GetName()).Param("fieldManager", plainManager).Body(typed))
-		}
+		return c.put(ctx, k, obj, live)
 	}
 	return c.apply(ctx, k, obj, live.GetResourceVersion())
+}
+
+// put lays an object over the live one, which first loses the replaced fields.
+func (c *Cluster) put(ctx context.Context, k *kind, obj *unstructured.Unstructured, live metav1.Object, replaced ...string) (metav1.Object, error) {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(live)
+	for _, field := range replaced {
+		delete(content, field)
+	}
+	typed := k.plainForm(overlay(content, obj.Object))
+	if err != nil || typed == nil {
+		return c.apply(ctx, k, obj, live.GetResourceVersion())
+	}
+	return k.write(ctx, k.at(c.rest().Put(), obj.GetNamespace()).Name(obj.GetName()).Param("fieldManager", plainManager).Body(typed))
 }
 
 // overlay merges maps and replaces everything else, as an apply does in these kinds.

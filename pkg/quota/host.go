@@ -12,11 +12,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/tenantry/tenantry/pkg/apis/tenancy/v1alpha1"
 	"github.com/tenantry/tenantry/pkg/ledger"
+	"github.com/tenantry/tenantry/pkg/render"
 )
 
 const (
@@ -57,9 +59,18 @@ func ShareOf(quota *corev1.ResourceQuota) corev1.ResourceList {
 	return share
 }
 
+func namesAShare(name string) bool {
+	return name == ObjectName || strings.HasPrefix(name, ObjectName+"-")
+}
+
+// HoldsAShare reports whether an object of a plan for the host is one of this package's ResourceQuotas.
+func HoldsAShare(obj *unstructured.Unstructured) bool {
+	return obj.GroupVersionKind() == render.QuotaKind && namesAShare(obj.GetName())
+}
+
 // tenantOf returns the tenant that a ResourceQuota holds a share of, or "" if it is some other quota.
 func tenantOf(quota *corev1.ResourceQuota) string {
-	if quota.Name != ObjectName && !strings.HasPrefix(quota.Name, ObjectName+"-") {
+	if !namesAShare(quota.Name) {
 		return ""
 	}
 	return quota.Labels[v1alpha1.TenantLabel]
@@ -95,6 +106,8 @@ type quotaPatch struct {
 type patchMetadata struct {
 	ResourceVersion string             `json:"resourceVersion,omitempty"`
 	Annotations     map[string]*string `json:"annotations,omitempty"`
+	// One empty entry clears the managed fields, and kube-apiserver then stops keeping them.
+	ManagedFields []struct{} `json:"managedFields,omitempty"`
 }
 
 type patchSpec struct {
@@ -167,7 +180,8 @@ func (h tenantHost) Apply(ctx context.Context, changes []ledger.Change) []ledger
 }
 
 func (h tenantHost) apply(ctx context.Context, change ledger.Change) ledger.Outcome {
-	metadata := patchMetadata{Annotations: map[string]*string{epochAnnotation: new(rand.String(epochLength))}}
+	// Managed fields would be updated, and converted for each match condition, at every create in the workspace.
+	metadata := patchMetadata{Annotations: map[string]*string{epochAnnotation: new(rand.String(epochLength))}, ManagedFields: []struct{}{{}}}
 	if change.Version != 0 {
 		metadata.ResourceVersion, metadata.Annotations[ShareAnnotation] = strconv.FormatInt(change.Version, 10), new(formatShare(change.Share))
 	}

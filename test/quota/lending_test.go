@@ -98,6 +98,19 @@ func TestLoweredTotalLeavesADebtThatMustBePaidFirst(t *testing.T) {
 	assertFull(t, team, names[0])
 }
 
+func TestDroppedResourceIsNoLongerLimited(t *testing.T) {
+	t.Parallel()
+	team := harness.NewTeam(t, total("pods=1,secrets=5"))
+	name := team.Workspace(t, "web")
+	waitForHeadroom(t, name)
+	fill(t, team, name, 1)
+	assert.Empty(t, nativeQuota(t, name).ManagedFields, "they slow down each charge")
+
+	team.Change(t, total("secrets=5"))
+	eventuallyAdmitted(t, team, name)
+	assert.NotContains(t, nativeQuota(t, name).Spec.Hard, corev1.ResourcePods)
+}
+
 func TestDeletedWorkspaceIsChargedUntilItsNamespaceIsGone(t *testing.T) {
 	t.Parallel()
 	team := harness.NewTeam(t, total("secrets=1"))
