@@ -83,9 +83,8 @@ uninstallJob: true
 
 resources:
   requests: {cpu: 100m, memory: 256Mi}
-# Those of the sidecar in front of the webhooks.
-relayResources:
-  requests: {cpu: 50m, memory: 16Mi}
+# Those of the sidecar in front of the webhooks. Empty means requests of 50m and 16Mi.
+relayResources: {}
 
 # The fixed IDs suit any cluster that does not assign its own; on one that does, set them to null.
 podSecurityContext:

@@ -116,9 +116,7 @@ func (b *Book) Observe(view View) {
 	}
 	b.edit(view.Key, func(e *entry) {
 		e.view, e.viewed = view, b.clock.Now()
-		if !Covers(known.Used, view.Used) {
-			e.charged = e.viewed
-		}
+		e.note(known.Used, view.Used, e.viewed)
 	})
 }
 

@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"time"
-
-	"k8s.io/apimachinery/pkg/types"
 )
 
 const (
@@ -11,16 +9,15 @@ const (
 	inFlight = 100 * time.Millisecond
 	// mailed is how long a count can wait for that controller's rate limit: five workers share 20 writes a second.
 	mailed = 300 * time.Millisecond
-	// maxSendBacks in a row keep a holder that is charged all the time from never getting anything back.
+	// maxSendBacks since usage last fell keep a holder that is charged all the time from never getting anything back.
 	maxSendBacks = 3
-	sendBackRow  = time.Second
 )
 
 // Verdict is what to do with a recount that lowers an object's usage.
 type Verdict int
 
 const (
-	// Trust means that the count began after the last create was stored, or cannot be stored itself.
+	// Trust means that the count began after the last create was stored.
 	Trust Verdict = iota
 	// SendBack means to refuse the count. One that begins now will include what was charged so far.
 	SendBack
@@ -41,36 +38,34 @@ func (b *Book) UntilQuiet(key Key) time.Duration {
 	return b.entry(key).charged.Add(inFlight + mailed).Sub(b.clock.Now())
 }
 
-// Judge decides on a recount of that version of an object. The host counts what is stored, and so forgets a create that
-// has been charged and is not stored yet. Before it returns SendBack, Judge waits for such creates.
-func (b *Book) Judge(key Key, uid types.UID, version int64) (verdict Verdict) {
-	var wait time.Duration
-	b.locked(func() {
-		e, now := b.entry(key), b.clock.Now()
-		if !e.live() || e.view.UID != uid || e.view.Version > version {
-			return
-		}
-		charged := e.charged
-		if e.view.Version < version {
-			charged = now
-		}
-		if stored := charged.Add(inFlight); now.Sub(stored) < mailed && e.sentBack.Before(stored) {
-			verdict, wait = e.sendBack(now, stored)
-		}
-	})
-	b.clock.Sleep(wait)
-	return verdict
+// note takes in a change of usage.
+func (d *doubts) note(before, after Amounts, now time.Time) {
+	if !Covers(before, after) {
+		d.charged = now
+	}
+	if !Covers(after, before) {
+		d.sendBacks = 0
+	}
 }
 
-func (d *doubts) sendBack(now, stored time.Time) (Verdict, time.Duration) {
-	if now.Sub(d.sentBack) > sendBackRow {
-		d.sendBacks = 0
+// Judge decides on a recount of the latest version of an object. The host counts what is stored, and so forgets a create
+// that has been charged and is not stored yet. Before it returns SendBack, Judge waits for such creates.
+func (b *Book) Judge(key Key) Verdict {
+	var d doubts
+	b.locked(func() { d = b.entry(key).doubts })
+	stored := d.charged.Add(inFlight)
+	wait := stored.Sub(b.clock.Now())
+	switch {
+	case wait <= -mailed || !d.sentBack.Before(stored):
+		return Trust
+	case d.sendBacks >= maxSendBacks:
+		return CheckLater
 	}
-	if d.sendBacks++; d.sendBacks > maxSendBacks {
-		d.sendBacks = 0
-		return CheckLater, 0
-	}
-	wait := max(stored.Sub(now), 0)
-	d.sentBack = now.Add(wait)
-	return SendBack, wait
+	b.clock.Sleep(max(wait, 0))
+	b.locked(func() {
+		e := b.entry(key)
+		e.sentBack = b.clock.Now()
+		e.sendBacks++
+	})
+	return SendBack
 }

@@ -9,7 +9,7 @@ import (
 
 func TestRecountsAreTrustedOnlyOnceCreatesAreStored(t *testing.T) {
 	clock := &world{now: time.Unix(1, 0)}
-	book, view := NewBook(nil, nil, clock), View{Key: keyFor("web"), UID: "uid"}
+	book, view := NewBook(nil, nil, clock), View{Key: keyFor("web")}
 	show := func(used int64) {
 		view.Version, view.Used = view.Version+1, count(used)
 		book.Observe(view)
@@ -17,14 +17,12 @@ func TestRecountsAreTrustedOnlyOnceCreatesAreStored(t *testing.T) {
 	expect := func(verdict Verdict, wait time.Duration) {
 		t.Helper()
 		started := clock.now
-		assert.Equal(t, verdict, book.Judge(view.Key, view.UID, view.Version))
+		assert.Equal(t, verdict, book.Judge(view.Key))
 		assert.Equal(t, wait, clock.now.Sub(started))
 	}
 
 	show(1)
 	clock.Sleep(inFlight / 4)
-	assert.Equal(t, Trust, book.Judge(view.Key, "guessed", view.Version))
-	assert.Equal(t, Trust, book.Judge(view.Key, view.UID, view.Version-1), "it will conflict")
 	expect(SendBack, inFlight*3/4)
 	expect(Trust, 0)
 
@@ -41,15 +39,15 @@ func TestRecountsAreTrustedOnlyOnceCreatesAreStored(t *testing.T) {
 	show(2)
 	expect(Trust, 0)
 
-	// A version that has not been seen may be one.
-	view.Version++
-	expect(SendBack, inFlight)
-
-	clock.Sleep(time.Minute)
 	for used := range int64(maxSendBacks) {
 		show(10 + used)
 		expect(SendBack, inFlight)
 	}
 	show(20)
 	expect(CheckLater, 0)
+	expect(CheckLater, 0)
+
+	show(5)
+	show(6)
+	expect(SendBack, inFlight)
 }

@@ -165,16 +165,21 @@ func (d *doctor) checkWebhooks(ctx context.Context, found *findings) error {
 	if err != nil {
 		return err
 	}
-	for _, expected := range [][2]string{{quotaWebhook, "tenants can exceed their totals"}, {defaultsWebhook, "no default classes or node selectors are filled in"}} {
+	for _, expected := range []struct{ name, mustHave, otherwise string }{
+		{quotaWebhook, "quota.", "tenants can exceed their totals"},
+		{defaultsWebhook, "pods.", "no default classes or node selectors are filled in"},
+	} {
 		i := slices.IndexFunc(list.Items, func(item registrationv1.MutatingWebhookConfiguration) bool {
-			return item.Name == expected[0] && len(item.Webhooks) > 0
+			return item.Name == expected.name && slices.ContainsFunc(item.Webhooks, func(webhook registrationv1.MutatingWebhook) bool {
+				return strings.HasPrefix(webhook.Name, expected.mustHave)
+			})
 		})
 		if i < 0 {
-			found.addf(broken, d.serverRepairs(), "MutatingWebhookConfiguration %s is missing, so %s", expected[0], expected[1])
+			found.addf(broken, d.serverRepairs(), "MutatingWebhookConfiguration %s is missing or incomplete, so %s", expected.name, expected.otherwise)
 		} else if slices.ContainsFunc(list.Items[i].Webhooks, func(webhook registrationv1.MutatingWebhook) bool {
 			return !bytes.Equal(webhook.ClientConfig.CABundle, service.Spec.CABundle)
 		}) {
-			found.addf(broken, d.serverRepairs(), "MutatingWebhookConfiguration %s has another caBundle than the APIService", expected[0])
+			found.addf(broken, d.serverRepairs(), "MutatingWebhookConfiguration %s has another caBundle than the APIService", expected.name)
 		}
 	}
 	return nil

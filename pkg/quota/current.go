@@ -8,8 +8,7 @@ import (
 	"github.com/tenantry/tenantry/pkg/relay"
 )
 
-// glance is all that a loan waits for a store that is taken to be down.
-const glance = 5 * time.Millisecond
+const askAgain = 250 * time.Millisecond
 
 // waitForHost returns once the books have been shown every ResourceQuota.
 func (s *Service) waitForHost(ctx context.Context) error {
@@ -23,10 +22,16 @@ func (s *Service) waitForHost(ctx context.Context) error {
 
 // current returns a tenant's pools as of now, once shares may be moved on the store's word.
 func (s *Service) current(ctx context.Context, tenant string) (pools, error) {
-	for _, ready := range []func(context.Context) error{s.waitForHost, s.syncStore, s.catalog.Recovery.Hold} {
-		if err := ready(ctx); err != nil {
-			return pools{}, err
-		}
+	if err := s.waitForHost(ctx); err != nil {
+		return pools{}, err
+	}
+	if err := s.syncStore(ctx); err != nil {
+		// The sweep keeps asking, and so finds out when the store is back.
+		s.sweeper.AddAfter(tenant, askAgain)
+		return pools{}, err
+	}
+	if err := s.catalog.Recovery.Hold(ctx); err != nil {
+		return pools{}, err
 	}
 	return poolsOf(s.catalog.Tenants.Get(tenant)), nil
 }
@@ -36,16 +41,11 @@ func (s *Service) current(ctx context.Context, tenant string) (pools, error) {
 func (s *Service) currentInTime(ctx context.Context, tenant string) (pools, error) {
 	patience := relay.Patience
 	if since := s.unanswered.Load(); since != nil {
-		patience = max(patience-time.Since(*since), glance)
+		patience -= time.Since(*since)
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	pools, err := s.current(ctx, tenant)
-	if err != nil {
-		// The sweep waits longer, and so finds out when the store is back.
-		s.sweeper.Add(tenant)
-	}
-	return pools, err
+	return s.current(ctx, tenant)
 }
 
 func (s *Service) syncStore(ctx context.Context) error {

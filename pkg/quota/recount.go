@@ -2,13 +2,13 @@ package quota
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 
 	"github.com/tenantry/tenantry/pkg/admission"
@@ -22,14 +22,24 @@ const noSuchResource = "count/probes." + v1alpha1.GroupName
 
 // ReviewRecount is an admission.Handler that makes the quota controller count again if it may have missed a create in
 // flight. Such a miss would last until the workspace's next recount, and those of a tenant's workspaces would add up.
-func (s *Service) ReviewRecount(_ context.Context, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
-	var old reviewed
-	known := s.cached(request.Namespace + "/" + request.Name)
-	if known == nil || ptr.Deref(request.DryRun, false) || json.Unmarshal(request.OldObject.Raw, &old) != nil {
+func (s *Service) ReviewRecount(ctx context.Context, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
+	old, _, current := readReviewed(request)
+	if !current || ptr.Deref(request.DryRun, false) {
 		return admission.Allow()
 	}
-	key := ledger.Key{Pool: known.Name, Holder: known.Namespace}
-	switch s.book(tenantOf(known)).Judge(key, old.Metadata.UID, versionOf(old.Metadata.ResourceVersion)) {
+	// Every request that is not about the latest version of a real object waits as long, and gets the same answer.
+	key := ledger.Key{Pool: request.Name, Holder: request.Namespace}
+	var book *ledger.Book
+	if wait.PollUntilContextTimeout(ctx, countPoll, cacheTimeout, true, func(context.Context) (bool, error) {
+		if book = s.existingBook(old.Metadata.Labels[v1alpha1.TenantLabel]); book == nil {
+			return false, nil
+		}
+		view := book.View(key)
+		return view.UID != "" && view.UID == old.Metadata.UID && view.Version == versionOf(old.Metadata.ResourceVersion), nil
+	}) != nil {
+		return admission.Allow()
+	}
+	switch book.Judge(key) {
 	case ledger.SendBack:
 		return admission.Refuse(refusal(http.StatusConflict, metav1.StatusReasonConflict, "a create was in flight during this count; count again"))
 	case ledger.CheckLater:
@@ -44,8 +54,8 @@ func (s *Service) recount(ctx context.Context, name string) (time.Duration, erro
 	if quota == nil {
 		return 0, nil
 	}
-	if wait := s.book(tenantOf(quota)).UntilQuiet(keyOf(name)); wait > 0 {
-		return wait, nil
+	if busy := s.book(tenantOf(quota)).UntilQuiet(keyOf(name)); busy > 0 {
+		return busy, nil
 	}
 	for _, value := range []*string{new("0"), nil} {
 		_, err := s.patch(ctx, keyOf(name), quotaPatch{Spec: patchSpec{Hard: map[corev1.ResourceName]*string{noSuchResource: value}}})

@@ -46,6 +46,12 @@ type reviewed struct {
 	} `json:"status"`
 }
 
+// readReviewed also reports whether the update is made on the stored version. If not, kube-apiserver will refuse it.
+func readReviewed(request *admissionv1.AdmissionRequest) (old, updated reviewed, current bool) {
+	readable := json.Unmarshal(request.OldObject.Raw, &old) == nil && json.Unmarshal(request.Object.Raw, &updated) == nil
+	return old, updated, readable && updated.Metadata.ResourceVersion == old.Metadata.ResourceVersion
+}
+
 func refusal(code int32, reason metav1.StatusReason, message string) error {
 	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message}}
 }
@@ -93,9 +99,8 @@ func (r *refused) Error() string { return r.message }
 // verify returns the object that a request is about, and what it asks for, if that is the object's current version.
 // All other requests get one answer, which tells nothing about any tenant.
 func (s *Service) verify(ctx context.Context, request *admissionv1.AdmissionRequest) (tenant string, view ledger.View, used ledger.Amounts, err error) {
-	var old, updated reviewed
-	if json.Unmarshal(request.OldObject.Raw, &old) != nil || json.Unmarshal(request.Object.Raw, &updated) != nil ||
-		updated.Metadata.ResourceVersion != old.Metadata.ResourceVersion {
+	old, updated, current := readReviewed(request)
+	if !current {
 		return "", view, nil, ledger.ErrStale
 	}
 	if err := s.waitForHost(ctx); err != nil {

@@ -11,7 +11,7 @@ import (
 
 // Patience is how long a silent server is waited for. What is left of the quota webhook's timeout of one second is for
 // kube-apiserver to refuse the charges that have queued up meanwhile.
-const Patience = 600 * time.Millisecond
+const Patience = 500 * time.Millisecond
 
 const beat = 100 * time.Millisecond
 

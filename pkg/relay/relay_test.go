@@ -95,6 +95,7 @@ func TestCallersAreTurnedAwayWhileTheServerIsHungOrStopped(t *testing.T) {
 	hung.Unlock()
 	requireServed()
 
+	server.Client().CloseIdleConnections()
 	server.Close()
 	_, err = echo("review")
 	assert.ErrorIs(t, err, io.EOF)

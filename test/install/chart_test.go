@@ -22,8 +22,9 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"etcd: {servers: ['https://etcd:2379']}": "must be set together",
 		"etcd: {tlsSecret: client}":              "must be set together",
 		"etcd: {servers: ['http://etcd:2379'], tlsSecret: client}": "/etcd/servers/0",
-		"ports: {api: 9443}":      "must differ",
-		"logging: {verbosity: 8}": "/logging/verbosity",
+		"ports: {api: 9443}":                   "must differ",
+		"extraArgs: [--bind-address=10.0.0.1]": "the relay must find the server",
+		"logging: {verbosity: 8}":              "/logging/verbosity",
 	} {
 		_, err := render(t, values)
 		assert.ErrorContains(t, err, cause, values)

@@ -41,7 +41,7 @@ func TestDoctorFindsFaultsOfTheInstallation(t *testing.T) {
 	t.Run("while the server is down", func(t *testing.T) {
 		harness.RestoreAfter(t)
 		require.NoError(t, harness.Server().Stop())
-		require.NoError(t, admin.Kube.AdmissionregistrationV1().MutatingWebhookConfigurations().Delete(t.Context(), "tenantry-quota", metav1.DeleteOptions{}))
+		admin.MustKubectl(t, "", "patch", "mutatingwebhookconfiguration/tenantry-quota", "--type=json", `--patch=[{"op":"remove","path":"/webhooks/0"}]`)
 		require.NoError(t, admin.Kube.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(t.Context(), "tenantry-workloads", metav1.DeleteOptions{}))
 		expired, _, err := cert.GenerateSelfSignedCertKeyWithOptions(cert.SelfSignedCertKeyOptions{Host: "localhost", MaxAge: time.Minute})
 		require.NoError(t, err)
@@ -59,7 +59,7 @@ func TestDoctorFindsFaultsOfTheInstallation(t *testing.T) {
 		assertLine(t, report, "problem store ... the backup is old\nfix: ... %s=true", recovery.ConfirmAnnotation)
 		assertLine(t, report, "problem APIService ...\nfix: ...kubectl -n tenantry-system logs ...")
 		assertLine(t, report, "problem certificates the serving certificate expired at ...\nfix: ...")
-		assertLine(t, report, "problem webhooks MutatingWebhookConfiguration tenantry-quota is missing, ...\nfix: ...")
+		assertLine(t, report, "problem webhooks MutatingWebhookConfiguration tenantry-quota is missing or incomplete, ...\nfix: ...")
 		assertLine(t, report, "problem policies guardrails are off, ... tenantry-workloads\nfix: ...")
 		fails(t, admin, `"kubectl tenantry doctor" says which`, "tree")
 	})

@@ -43,14 +43,16 @@ func TestForgedCallsRaiseNothingAndLearnNothing(t *testing.T) {
 
 	guessed, unknown := genuine.DeepCopy(), genuine.DeepCopy()
 	guessed.UID, unknown.Namespace = "guessed", "no-such-namespace"
-	ahead := guessed.DeepCopy()
-	ahead.ResourceVersion = "999999999"
 	for _, used := range []string{"39", "41"} {
 		assert.False(t, forge(t, quota.WebhookPath, guessed, used).Allowed)
 		assert.Equal(t, forge(t, quota.WebhookPath, unknown, used), forge(t, quota.WebhookPath, guessed, used))
 	}
-	// With the right UID, a recount of a version that new would be sent back.
-	assert.Equal(t, forge(t, quota.RecountPath, unknown, "0"), forge(t, quota.RecountPath, ahead, "0"))
+	fill(t, team, names[0], 1)
+	guessed.ResourceVersion = nativeQuota(t, names[0]).ResourceVersion
+	// With the right UID, a recount so soon after a create would be sent back.
+	assert.True(t, forge(t, quota.RecountPath, guessed, "0").Allowed)
+	empty(t, names[0])
+	genuine = nativeQuota(t, names[0])
 
 	// A member can read the object, and so gets as far as the ledger.
 	require.True(t, forge(t, quota.WebhookPath, nativeQuota(t, names[0]), "39").Allowed)

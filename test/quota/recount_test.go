@@ -66,7 +66,7 @@ func TestMiscountDuringAnOutageIsRepaired(t *testing.T) {
 	assertFull(t, team, names[1])
 }
 
-func TestChurnWithCrashesLeavesTheWholeTotalAndNoMore(t *testing.T) {
+func TestChurnWithCrashesLeavesNothingChargedOrSpentTwice(t *testing.T) {
 	harness.RestoreAfter(t)
 	team := harness.NewTeam(t, total("pods=8"))
 	names := workspaces(t, team, 4)
@@ -99,6 +99,7 @@ func TestChurnWithCrashesLeavesTheWholeTotalAndNoMore(t *testing.T) {
 	}
 	stop()
 
+	// How far Kubernetes' own miscounts pass the total meanwhile is a matter of chance, which the benchmarks measure.
 	empty(t, names...)
 	fill(t, team, names[0], 8)
 	assertFull(t, team, names[1])

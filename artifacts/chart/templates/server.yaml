@@ -8,6 +8,11 @@
 {{- end }}
 {{- if eq (int .Values.ports.api) (int .Values.ports.webhook) }}
 {{- fail "ports.api and ports.webhook must differ" }}
+{{- end }}
+{{- range .Values.extraArgs }}
+{{- if and (regexMatch "^--(bind-address|webhook-port)(=|$)" .) (not (has . (list "--bind-address=::" "--bind-address=0.0.0.0"))) }}
+{{- fail (printf "extraArgs cannot hold %q: the relay must find the server on loopback. Set ports.webhook to change that port" .) }}
+{{- end }}
 {{- end -}}
 apiVersion: apps/v1
 kind: {{ ternary "StatefulSet" "Deployment" $embedded }}
@@ -77,7 +82,7 @@ spec:
         restartPolicy: Always
         {{- include "tenantry.containerSettings" . | nindent 8 }}
         resources:
-          {{- toYaml .Values.relayResources | nindent 10 }}
+          {{- toYaml (.Values.relayResources | default (dict "requests" (dict "cpu" "50m" "memory" "16Mi"))) | nindent 10 }}
         command: [tenantry-relay]
         args:
         - --listen=:{{ .Values.ports.webhook }}
